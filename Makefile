@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-all upstream lint bench
+
+demo: .venv/demo.installed
+	$(BIN)/python examples/demo.py
+
+test: .venv/test.installed
+	$(BIN)/pytest -q -n auto --dist loadscope
+
+test-all: .venv/test.installed
+	$(BIN)/pytest -q -n auto --dist loadscope -m "not gpu"
+
+upstream: .venv/test.installed
+	$(BIN)/pytest -q -n auto --dist loadscope -m "not gpu" tests/upstream
+
+lint: .venv/test.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# BENCH is a regular expression, as in `make bench BENCH=boosting`.
+bench: .venv/test.installed .venv/bench.installed
+	cd asv_bench && ../$(BIN)/asv machine --yes \
+	  && ../$(BIN)/asv run --python=same --set-commit-hash $$(git rev-parse HEAD) --bench "$(BENCH)" \
+	  && ../$(BIN)/asv publish
+	@echo "To see the dashboard: cd asv_bench && ../$(BIN)/asv preview"
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: setup.cfg | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@

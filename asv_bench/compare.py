@@ -1,0 +1,62 @@
+"""Run asv benchmarks in this process and print the fastest peer's time over ours.
+
+python asv_bench/compare.py boosting.BoostingFit --cases adult wide --libraries skmlx xgboost
+"""
+
+import argparse
+import importlib
+import time
+
+
+def best_seconds(method, case, library, repeats):
+    number = getattr(method, "number", 1)
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        for _ in range(number):
+            method(case, library)
+        times.append((time.perf_counter() - start) / number)
+    return min(times)
+
+
+def measure(benchmark_class, case, libraries, repeats):
+    """{method name: {library: result}}"""
+    results = {}
+    for library in libraries:
+        benchmark = benchmark_class()
+        try:
+            benchmark.setup(case, library)
+        except NotImplementedError:
+            continue
+        for name in dir(benchmark):
+            method = getattr(benchmark, name)
+            if name.startswith("time_"):
+                results.setdefault(name, {})[library] = best_seconds(method, case, library, repeats)
+            elif name.startswith("track_"):
+                results.setdefault(name, {})[library] = method(case, library)
+    return results
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("benchmark", help="module.Class under asv_bench/benchmarks")
+    parser.add_argument("--cases", nargs="+")
+    parser.add_argument("--libraries", nargs="+")
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    module, name = arguments.benchmark.split(".")
+    benchmark_class = getattr(importlib.import_module(f"benchmarks.{module}"), name)
+    cases, libraries = benchmark_class.params
+    for case in arguments.cases or cases:
+        for name, results in measure(
+            benchmark_class, case, arguments.libraries or libraries, arguments.repeats
+        ).items():
+            line = "  ".join(f"{library} {result:.4g}" for library, result in results.items())
+            peers = [result for library, result in results.items() if library != "skmlx"]
+            if name.startswith("time_") and peers and "skmlx" in results:
+                line += f"  => {min(peers) / results['skmlx']:.2f}x"
+            print(f"{case:<22}{name:<16}{line}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,152 @@
+"""Tables with category columns, for trees. Categories match by name, and are numbered in sorted order.
+
+An estimator keeps one entry for each feature: the sorted array of its categories, or None if it is numeric.
+In the encoded matrix a category is its number, and a missing or unseen one is NaN.
+"""
+
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from skmlx._base.frames import column_numbers, frame_columns, is_frame
+from skmlx._base.inputs import check_features, check_matrix, check_width
+from skmlx._base.sklearn_private import check_feature_names
+from skmlx._runtime.jit import Array
+
+Categories = list[Array | None] | None
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or (value == value) is not True  # NaN and NaT give False, and pandas' NA gives itself
+
+
+class _ArrayColumn:
+    """A column of an array, with the interface of a frame's."""
+
+    is_categorical = False
+
+    def __init__(self, name: int, values: Array) -> None:
+        self.name, self._values = name, values
+
+    def numbers(self) -> Array:
+        if self._values.dtype == object:
+            return np.array([np.nan if _is_missing(value) else value for value in self._items()], np.float64)
+        return self._values.astype(np.float64)
+
+    def _items(self) -> list[Any]:
+        return [value.item() if isinstance(value, np.generic) else value for value in self._values.tolist()]
+
+    def levels_and_codes(self) -> tuple[Array, Array]:
+        if self._values.dtype != object:
+            levels, codes = np.unique(self._values, return_inverse=True)
+            return levels, np.where(self._values != self._values, -1, codes)
+        seen: dict[Any, int] = {}
+        codes = np.array([-1 if _is_missing(value) else seen.setdefault(value, len(seen)) for value in self._items()])
+        return np.fromiter(seen, object, len(seen)), codes
+
+
+def _columns(X: Any, estimator: Any) -> tuple[list[Any], int]:
+    if is_frame(X):
+        return frame_columns(X), len(X)
+    if sparse.issparse(X):
+        raise TypeError("Categorical features need an array or a data frame, not a sparse matrix.")
+    if not isinstance(X, np.ndarray):
+        X = np.array(X, object)
+    if X.ndim != 2 or X.dtype.kind == "c" or isinstance(X, np.ma.MaskedArray):
+        X = check_matrix(X, estimator, finite=False)
+    return [_ArrayColumn(j, values) for j, values in enumerate(np.asarray(X).T)], len(X)
+
+
+def _names(levels: Array) -> Array:
+    """Levels as a plain array: of numbers if they all are numbers, and otherwise of their text."""
+    if levels.dtype.kind in "biufU":
+        return levels
+    if levels.dtype.kind in "mM":
+        return levels.astype(f"{levels.dtype.kind}8[ns]").astype(str)
+    items = levels.tolist()
+    if all(isinstance(item, Number | np.bool_) for item in items):
+        numbers = np.array(items)
+        return numbers.astype(np.float64) if numbers.dtype == object else numbers
+    return np.array([str(item) for item in items])
+
+
+def _encode(column: Any, known: Array | None) -> tuple[Array, Array]:
+    """A column's category numbers, and the categories that they count through: those present, if not `known`."""
+    levels, codes = column.levels_and_codes()
+    names = _names(levels)
+    if known is None:
+        present = np.zeros(len(names) + 1, bool)
+        present[codes] = True
+        known = np.unique(names[present[:-1]])
+    numbers = np.full(len(names) + 1, np.nan)  # code -1 takes the last
+    if len(known) and (names.dtype.kind == "U") == (known.dtype.kind == "U"):
+        nearest = np.searchsorted(known, names).clip(max=len(known) - 1)
+        numbers[:-1] = np.where(known[nearest] == names, nearest, np.nan)
+    elif len(known) and (codes >= 0).any():
+        raise ValueError(
+            f"The categories of column {column.name!r} were like {known[0].item()!r} in fit, and are now like "
+            f"{names[codes.max()].item()!r}. Give them the same type."
+        )
+    return numbers[codes], known
+
+
+def _marked_columns(wanted: Any, columns: list[Any]) -> Array:
+    """The mask that a `categorical_features` parameter stands for."""
+    if isinstance(wanted, str):
+        return np.array([column.is_categorical for column in columns], bool)
+    wanted, n_features = np.asarray(wanted), len(columns)
+    if wanted.dtype == bool:
+        if wanted.shape != (n_features,):
+            raise ValueError(
+                f"categorical_features set as a boolean mask must have shape (n_features,), got: {wanted.shape}"
+            )
+        return wanted
+    if wanted.size and wanted.dtype.kind in "UO":
+        names = [column.name for column in columns]
+        if not all(isinstance(name, str) for name in names):
+            raise ValueError("categorical_features holds names, but X has no column names. Pass indices or a mask.")
+        if unknown := [name for name in wanted.tolist() if name not in names]:
+            raise ValueError(f"categorical_features names {unknown}, which are not among the columns {names}.")
+        return np.isin(names, wanted)
+    if wanted.size and (wanted.dtype.kind not in "iu" or wanted.min() < 0 or wanted.max() >= n_features):
+        raise ValueError(f"categorical_features must hold names, booleans, or integers in [0, {n_features - 1}].")
+    return np.isin(np.arange(n_features), wanted)
+
+
+def _encode_table(columns: list[Any], n_rows: int, marked: Any, known: list[Any]) -> tuple[Array, Categories]:
+    matrix, categories = np.empty((n_rows, len(columns)), order="F"), list(known)
+    for j, column in enumerate(columns):
+        matrix[:, j], categories[j] = _encode(column, known[j]) if marked[j] else (column_numbers(column), None)
+    return matrix, categories
+
+
+def fit_table(estimator: Any, X: Any, categorical_features: Any, **checks: Any) -> tuple[Any, Categories]:
+    """`check_features` for training data that may have categories. Returns the matrix and the categories.
+
+    `categorical_features` is None, "from_dtype" (category and text columns), a mask, indices or names.
+    """
+    from_dtype = isinstance(categorical_features, str)
+    if categorical_features is not None and (is_frame(X) if from_dtype else np.size(categorical_features)):
+        columns, n_rows = _columns(X, estimator)
+        marked = _marked_columns(categorical_features, columns)
+        if marked.any():
+            check_feature_names(estimator, X, reset=True)
+            check_width(estimator, len(columns), reset=True)
+            matrix, categories = _encode_table(columns, n_rows, marked, [None] * len(columns))
+            return check_matrix(matrix, estimator, **checks), categories
+    return check_features(estimator, X, reset=True, **checks), None
+
+
+def check_table(estimator: Any, X: Any, categories: Categories, **checks: Any) -> Any:
+    """`check_features` for data to predict, given what `fit_table` found."""
+    if categories is None:
+        return check_features(estimator, X, reset=False, **checks)
+    check_is_fitted(estimator)
+    check_feature_names(estimator, X, reset=False)
+    columns, n_rows = _columns(X, estimator)
+    check_width(estimator, len(columns), reset=False)
+    matrix, _ = _encode_table(columns, n_rows, [known is not None for known in categories], categories)
+    return check_matrix(matrix, estimator, **checks)

@@ -1,0 +1,48 @@
+"""The base of every estimator, and the form in which it is pickled.
+
+A pickle holds public classes, plain arrays and containers, and one format number. So private code can move
+and change freely, and only a change in what the attributes mean needs a new format and a migration.
+"""
+
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, ClassVar
+
+from sklearn.base import BaseEstimator
+from sklearn.callback import CallbackSupportMixin
+
+from skmlx._base.sklearn_private import Interval
+
+FORMAT = 1
+N_JOBS = [Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right"), None]
+
+
+class Estimator(CallbackSupportMixin, BaseEstimator):
+    """Attributes named `_cached_*` are left out of pickles, and dropped by `_drop_cached`."""
+
+    # Attributes that hold a private NamedTuple, which is pickled as a dict of its fields.
+    _records: ClassVar[dict[str, Callable[..., Any]]] = {}
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("skmlx.") and not cls.__name__.startswith(("_", "Base")):
+            cls.__module__ = cls.__module__.partition("._")[0]
+
+    def _drop_cached(self) -> None:
+        for name in [name for name in vars(self) if name.startswith("_cached_")]:
+            delattr(self, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if not name.startswith("_cached_")}
+        state |= {name: state[name]._asdict() for name in self._records if state.get(name) is not None}
+        return state | {"_skmlx_format": FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (found := state.pop("_skmlx_format")) > FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was saved in format {found}, and this version of skmlx reads formats "
+                f"up to {FORMAT}. Upgrade skmlx to load it."
+            )
+        state |= {name: record(**state[name]) for name, record in self._records.items() if state.get(name) is not None}
+        self.__dict__.update(state)

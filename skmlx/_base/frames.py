@@ -1,0 +1,99 @@
+"""Columns of data frames as NumPy arrays. pandas is read directly, for speed, and the others through narwhals."""
+
+import sys
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from skmlx._runtime.jit import Array
+
+
+class PandasColumn:
+    def __init__(self, name: Any, series: Any) -> None:
+        self.name, self._series = name, series
+        dtype = series.dtype
+        self.is_float32 = dtype.kind == "f" and dtype.itemsize == 4
+        self.is_categorical = dtype.kind in "OUS" and (dtype.name == "category" or self._holds_text())
+
+    def _holds_text(self) -> bool:
+        """Object columns also hold booleans with gaps, decimals and numbers."""
+        kind = sys.modules["pandas"].api.types.infer_dtype(self._series, skipna=True)
+        return kind in ("string", "bytes", "mixed", "mixed-integer", "unknown-array")
+
+    def numbers(self) -> Array:
+        series = self._series
+        if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+            return series.to_numpy()
+        if series.dtype.kind in "mMc":
+            raise TypeError(f"its type is {series.dtype}")
+        if series.dtype.name == "category":
+            levels, codes = self.levels_and_codes()
+            return np.append(levels.astype(np.float64), np.nan)[codes]
+        return series.to_numpy(np.float64, na_value=np.nan)
+
+    def levels_and_codes(self) -> tuple[Array, Array]:
+        """Distinct values in any order, and each row's index into them; -1 where it is missing."""
+        if self._series.dtype.name == "category":
+            return self._series.array.categories.to_numpy(), self._series.array.codes
+        codes, levels = self._series.factorize()
+        return levels.to_numpy(), codes
+
+
+class NarwhalsColumn:
+    def __init__(self, series: nw.Series[Any]) -> None:
+        self.name, self._series = series.name, series
+        self.is_float32 = series.dtype == nw.Float32
+        self.is_categorical = series.dtype in (nw.Categorical, nw.Enum, nw.String)
+
+    def numbers(self) -> Array:
+        series = self._series
+        if series.dtype.is_temporal() or series.dtype.is_nested():
+            raise TypeError(f"its type is {series.dtype}")
+        if self.is_categorical:
+            levels, codes = self.levels_and_codes()
+            return np.append(levels.astype(np.float64), np.nan)[codes]
+        return (series if series.dtype.is_float() else series.cast(nw.Float64)).to_numpy()
+
+    def levels_and_codes(self) -> tuple[Array, Array]:
+        series = self._series.cast(nw.String) if self.is_categorical else self._series
+        if series.dtype.is_float():
+            series = series.fill_nan(None)
+        levels = series.drop_nulls().unique().to_list()
+        if not levels:
+            return np.empty(0), np.full(len(series), -1)
+        codes = series.replace_strict(levels, range(len(levels)), default=-1, return_dtype=nw.Int32)
+        return np.array(levels, object), codes.fill_null(-1).to_numpy()
+
+
+def _is_pandas(X: Any) -> bool:
+    return nw.dependencies.is_pandas_dataframe(X)
+
+
+def is_frame(X: Any) -> bool:
+    return not isinstance(X, np.ndarray) and (_is_pandas(X) or nw.dependencies.is_into_dataframe(X))
+
+
+def frame_columns(X: Any) -> list[Any]:
+    if _is_pandas(X):
+        return [PandasColumn(name, series) for name, series in X.items()]
+    return [NarwhalsColumn(series) for series in nw.from_native(X, eager_only=True).iter_columns()]
+
+
+def column_numbers(column: Any) -> Array:
+    try:
+        return column.numbers()
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"Column {column.name!r} cannot be used as numbers: {error}. Encode it first.") from error
+
+
+def numeric_matrix(X: Any) -> Array:
+    """A frame of numbers, with NaN for missing entries: float32 if every column is, and otherwise float64."""
+    if _is_pandas(X) and all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(X.dtypes)):
+        return X.to_numpy(np.float32 if set(X.dtypes) == {np.dtype(np.float32)} else np.float64)  # often a view
+    columns = frame_columns(X)
+    dtype = np.float32 if all(column.is_float32 for column in columns) else np.float64
+    matrix = np.empty((len(X), len(columns)), dtype, order="F")
+    for j, column in enumerate(columns):
+        matrix[:, j] = column_numbers(column)
+    return matrix

@@ -1,0 +1,139 @@
+"""The boundary between what users hold and what kernels index. Nothing here modifies its input."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from skmlx._base.frames import is_frame, numeric_matrix
+from skmlx._base.sklearn_private import check_feature_names, check_sample_weight, check_y
+from skmlx._base.sparse_input import canonical, check_structure
+from skmlx._runtime.jit import Array
+
+FLOATS = (np.float64, np.float32)
+
+
+def check_features(
+    estimator: Any,
+    X: Any,
+    *,
+    reset: bool,
+    accept_sparse: tuple[str, ...] = (),
+    dtypes: tuple[type, ...] = FLOATS,
+    finite: bool | str = True,
+    min_rows: int = 1,
+) -> Any:
+    """X as an array of any order, or a canonical sparse matrix; copied only if it must be.
+
+    With `reset`, record its width and names on the estimator; without, require a fitted estimator and check them.
+    Other number types become `dtypes[0]`, and other sparse formats `accept_sparse[0]`. `finite` is True, False
+    or "allow-nan".
+    """
+    if not reset:
+        attributes = vars(estimator)
+        if (  # the short path, for latency
+            type(X) is np.ndarray
+            and X.ndim == 2
+            and X.dtype in dtypes
+            and X.flags.aligned
+            and X.shape[1] == attributes.get("n_features_in_")
+            and len(X) >= min_rows
+            and "feature_names_in_" not in attributes
+            and (not finite or (X.size <= 2**16 and np.isfinite(X).all()))
+        ):
+            return X
+        check_is_fitted(estimator)
+    check_feature_names(estimator, X, reset=reset)
+    X = check_matrix(X, estimator, accept_sparse=accept_sparse, dtypes=dtypes, finite=finite, min_rows=min_rows)
+    check_width(estimator, X.shape[1], reset=reset)
+    return X
+
+
+def check_matrix(
+    X: Any,
+    estimator: Any = None,
+    *,
+    accept_sparse: tuple[str, ...] = (),
+    dtypes: tuple[type, ...] = FLOATS,
+    finite: bool | str = True,
+    min_rows: int = 1,
+    name: str = "X",
+) -> Any:
+    """`check_features` for a matrix that need not match the training data."""
+    if sparse.issparse(X):
+        check_structure(X)
+    elif is_frame(X):
+        X = numeric_matrix(X)
+    elif isinstance(X, np.ma.MaskedArray):
+        X = np.ma.filled(X.astype(X.dtype if X.dtype in dtypes else dtypes[0]), np.nan)
+    X = check_array(
+        X,
+        accept_sparse=list(accept_sparse) or False,
+        dtype=list(dtypes),
+        ensure_all_finite=finite,
+        ensure_min_samples=min_rows,
+        estimator=estimator,
+        input_name=name,
+    )
+    return canonical(X) if sparse.issparse(X) else np.require(X, requirements=["ALIGNED", "ENSUREARRAY"])
+
+
+def check_width(estimator: Any, n_features: int, *, reset: bool) -> None:
+    if reset:
+        estimator.n_features_in_ = n_features
+    elif n_features != estimator.n_features_in_:
+        raise ValueError(
+            f"X has {n_features} features, but {type(estimator).__name__} is expecting "
+            f"{estimator.n_features_in_} features as input."
+        )
+
+
+def check_target(estimator: Any, y: Any, n_rows: int, *, numeric: bool = False, multi_output: bool = False) -> Array:
+    """A finite, dense y with one entry or row for each row of X; float64 if `numeric`."""
+    if y is None:
+        raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    if sparse.issparse(y) and multi_output:
+        check_structure(y)
+        y = y.toarray()
+    y = check_y(y, multi_output=multi_output, estimator=estimator)
+    if len(y) != n_rows:
+        raise ValueError(f"Found input variables with inconsistent numbers of samples: {[n_rows, len(y)]}")
+    if numeric and y.dtype != np.float64:  # check again: None only now becomes NaN
+        y = check_array(y.astype(np.float64), ensure_2d=False, estimator=estimator, input_name="y")
+    return y
+
+
+def encode_labels(y: Array) -> tuple[Array, Array]:
+    """The sorted classes of a checked 1-D target, and each row's class number."""
+    if y.dtype.kind in "biu" and len(y) and y.min() >= 0 and y.max() < min(len(y) // 2, 2**16):
+        present = np.bincount(numbers := y.astype(np.intp, copy=False)) > 0  # counting beats sorting
+        return np.flatnonzero(present).astype(y.dtype), (np.cumsum(present) - 1)[numbers]
+    if y.dtype == object:
+        labels = y.tolist()
+        distinct = set(labels)
+        if all(isinstance(label, str) for label in distinct):  # hashing beats sorting objects
+            number_of = {label: number for number, label in enumerate(sorted(distinct))}
+            return np.array(list(number_of), object), np.fromiter(map(number_of.__getitem__, labels), np.intp, len(y))
+        if None in distinct:
+            raise ValueError("y has missing labels (None). Drop those rows.")
+    check_classification_targets(y)
+    return np.unique(y, return_inverse=True)
+
+
+def check_weights(sample_weight: Any, X: Any) -> Array | None:
+    """Contiguous float64 weights that are finite, not negative and not all zero; None stays None."""
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(X.shape[0], sample_weight)  # so that it is checked like any other
+    return check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+
+
+def draw_seed(random_state: Any) -> int:
+    """The key from which a fit derives all of its random streams."""
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**63))
+    return int(check_random_state(random_state).randint(2**63, dtype=np.int64))

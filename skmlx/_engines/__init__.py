@@ -1,0 +1,1 @@
+"""Drivers and kernels. They take checked arrays and know nothing of scikit-learn."""

@@ -1,0 +1,1 @@
+"""One store and predictor for every tree model."""

@@ -1,0 +1,48 @@
+"""The fitted form of every tree model: single trees, forests and boosters."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from skmlx._runtime.jit import Array
+
+MISSING_RIGHT = 1  # a missing value goes right, and otherwise left
+CATEGORICAL = 2
+LEAF = -1
+
+
+class TreeStore(NamedTuple):
+    """Trees laid end to end. Children come after their parent and side by side, and a tree's root is first.
+
+    A number goes right if it is above the threshold. A category goes right if its bit is set, counting from bit 0
+    of `category_bits[int(threshold)]`; a split has one bit for each category that its feature had in fit.
+    """
+
+    tree_start: Array  # int64 (n_trees + 1,): each tree's first node
+    feature: Array  # int32 (n_nodes,): LEAF at a leaf
+    threshold: Array  # float64 (n_nodes,)
+    child: Array  # int32 (n_nodes,): the left child, counted from the tree's root; at a leaf, its row of `values`
+    flags: Array  # uint8 (n_nodes,)
+    category_bits: Array  # uint32 (n_words,)
+    values: Array  # float64 (n_rows, n_values): what leaves predict; several may share a row
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.tree_start) - 1
+
+
+def concatenate(stores: Sequence[TreeStore]) -> TreeStore:
+    """One store with the trees of all, in order."""
+    _, feature, threshold, child, flags, category_bits, values = (np.concatenate(f) for f in zip(*stores, strict=True))
+
+    def starts(field: str) -> Array:
+        return np.cumsum([0] + [len(getattr(store, field)) for store in stores])
+
+    node_start = starts("feature")
+    n_nodes = np.diff(node_start)
+    child += np.repeat(starts("values")[:-1].astype(np.int32), n_nodes) * (feature == LEAF)
+    if len(category_bits):
+        threshold += np.repeat(starts("category_bits")[:-1], n_nodes) * (flags & CATEGORICAL > 0)
+    tree_start = np.concatenate([[0], *(store.tree_start[1:] + node_start[i] for i, store in enumerate(stores))])
+    return TreeStore(tree_start, feature, threshold, child, flags, category_bits, values)

@@ -1,0 +1,1 @@
+"""Formulas and small data structures that several engines share."""

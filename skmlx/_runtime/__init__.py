@@ -1,0 +1,1 @@
+"""Compilation, threads and intrinsics: what every kernel stands on."""

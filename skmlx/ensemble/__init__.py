@@ -1,0 +1,3 @@
+"""Ensembles of trees."""
+
+__all__: list[str] = []

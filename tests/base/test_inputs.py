@@ -1,0 +1,129 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+
+from skmlx._base.categories import check_table, fit_table
+from skmlx._base.estimator import Estimator
+from skmlx._base.inputs import check_features, check_target, check_weights, encode_labels
+from skmlx._base.memory import require_memory
+
+NAN = np.nan
+
+
+class Reader(Estimator):
+    def fit(self, X, categorical_features=None):
+        self.X_, self.categories_ = fit_table(
+            self, X, categorical_features, finite="allow-nan", accept_sparse=("csr", "csc")
+        )
+        return self
+
+    def read(self, X):
+        return check_table(self, X, self.categories_, finite="allow-nan", accept_sparse=("csr", "csc"))
+
+
+NUMBERS = {"a": [1, None, 3], "b": [True, False, None], "c": [0.5, 1.5, None]}
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        pd.DataFrame(NUMBERS),
+        pd.DataFrame(NUMBERS).convert_dtypes(),
+        pd.DataFrame(NUMBERS).convert_dtypes(dtype_backend="pyarrow"),
+        pd.DataFrame(NUMBERS).astype("category"),
+        pl.DataFrame(NUMBERS),
+        pl.DataFrame(NUMBERS).to_arrow(),
+        [list(row) for row in zip(*NUMBERS.values(), strict=True)],
+        np.ma.masked_equal([[1, 1, 0.5], [9, 0, 1.5], [3, 9, 9]], 9),
+        np.array([[1, 1, 0.5], [NAN, 0, 1.5], [3, NAN, NAN]], ">f8"),
+    ],
+)
+def test_every_container_gives_the_same_numbers(X):
+    matrix = Reader().fit(X).X_
+    assert matrix.dtype == np.float64
+    np.testing.assert_array_equal(matrix, [[1, 1, 0.5], [NAN, 0, 1.5], [3, NAN, NAN]])
+
+
+WOODS = {"wood": ["elm", None, "ash", "elm"], "age": [1, 2, 3, 4]}
+TABLES = [
+    (pd.DataFrame(WOODS), "from_dtype"),
+    (pd.DataFrame(WOODS, dtype=object), "from_dtype"),
+    (pd.DataFrame(WOODS).astype({"wood": pd.CategoricalDtype(["yew", "elm", "ash"])}), ["wood"]),
+    (pl.DataFrame(WOODS), "from_dtype"),
+    (pl.DataFrame(WOODS).cast({"wood": pl.Categorical}), [True, False]),
+    (pl.DataFrame(WOODS).cast({"wood": pl.Enum(["yew", "elm", "ash"])}), "from_dtype"),
+    (pd.DataFrame(WOODS).convert_dtypes().to_numpy(), [0]),
+]
+
+
+@pytest.mark.filterwarnings("ignore:X .* feature names")
+@pytest.mark.parametrize(("X", "marked"), TABLES)
+def test_categories_match_by_name(X, marked):
+    reader = Reader().fit(X, marked)
+    assert reader.categories_[0].tolist() == ["ash", "elm"]
+    for other, _ in TABLES:
+        np.testing.assert_array_equal(reader.read(other), [[1, 1], [NAN, 2], [0, 3], [1, 4]])
+    for wood in ("yew", None, NAN):
+        np.testing.assert_array_equal(reader.read(pd.DataFrame({"wood": [wood], "age": [1]})), [[NAN, 1]])
+
+
+def test_numeric_categories_match_across_types():
+    reader = Reader().fit(pd.DataFrame({"zip": pd.Categorical([30, 10, 20])}), "from_dtype")
+    for frame in (pd.DataFrame, pl.DataFrame):
+        np.testing.assert_array_equal(reader.read(frame({"zip": [20.0, NAN, 15.0]}))[:, 0], [1, NAN, NAN])
+    with pytest.raises(ValueError, match="column 'zip' were like 10 in fit, and are now like '20'"):
+        reader.read(pd.DataFrame({"zip": ["20"]}))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("column", [["ash", "elm"], np.array(["2020-01-01", "2021-01-01"], "M8[ms]")])
+def test_a_column_that_is_not_numbers_is_named(frame, column):
+    with pytest.raises((TypeError, ValueError), match="Column 'odd'"):
+        Reader().fit(frame({"fine": [1, 2], "odd": column}))
+
+
+@pytest.mark.parametrize(
+    ("field", "position", "value"), [("indices", 0, 3), ("indices", 1, -1), ("indptr", 1, 5), ("indptr", 3, 9)]
+)
+@pytest.mark.parametrize("container", [sparse.csr_array, sparse.csc_matrix])
+def test_a_malformed_sparse_matrix_is_refused(container, field, position, value):
+    X = container(np.eye(3))
+    getattr(X, field)[position] = value
+    with pytest.raises(ValueError, match="malformed"):
+        Reader().fit(X)
+
+
+def test_duplicate_sparse_entries_are_summed_in_a_copy():
+    X = sparse.csr_array(([1.0, 2.0, 3.0], [1, 0, 1], [0, 3]), shape=(1, 2))
+    assert Reader().fit(X).X_.data.tolist() == [2, 4]
+    assert X.data.tolist() == [1, 2, 3]
+
+
+def test_the_short_path_checks_as_much():
+    with pytest.raises(NotFittedError):
+        check_features(Reader(), np.ones((1, 2)), reset=False)
+    reader, X = Reader().fit(np.ones((2, 2))), np.ones((1, 2))
+    assert check_features(reader, X, reset=False) is X
+    for bad, message in [(X[:, :1], "1 features"), (X * NAN, "NaN"), (X[:0], "0 sample"), (X[0], "2D")]:
+        with pytest.raises(ValueError, match=message):
+            check_features(reader, bad, reset=False)
+
+
+@pytest.mark.parametrize("labels", [[3, 0] * 9, [True, False] * 9, [-1, 7], [2.0, 1.0], np.array(["b", "a"], object)])
+def test_labels_are_encoded_as_numpy_would(labels):
+    classes, numbers = encode_labels(np.asarray(labels))
+    expected = np.unique(labels, return_inverse=True)
+    assert (classes.dtype, classes.tolist(), numbers.tolist()) == (expected[0].dtype, *map(list, expected))
+
+
+def test_bad_targets_weights_and_sizes_name_their_cause():
+    for weights, message in [([1, -1], "Negative"), ([0, 0], "non-zero"), (NAN, "NaN"), ([1], "shape")]:
+        with pytest.raises(ValueError, match=message):
+            check_weights(weights, np.ones((2, 1)))
+    with pytest.raises(ValueError, match="NaN"):
+        check_target(Reader(), np.array([1, None]), 2, numeric=True)
+    with pytest.raises(ValueError, match=r"The matrix needs 1,024,000\.0 GiB.*Sample"):
+        require_memory(1000 * 2**40, "The matrix", "Sample the rows.")
