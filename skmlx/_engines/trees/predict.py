@@ -1,0 +1,97 @@
+"""The one predictor of every tree model."""
+
+from typing import Any
+
+import numpy as np
+
+from skmlx._engines.trees.layout import LANES, arrange
+from skmlx._engines.trees.store import TreeStore
+from skmlx._engines.trees.tiles import load_dense, load_sparse
+from skmlx._engines.trees.walk import walk_trees
+from skmlx._math.rows import Csr, as_rows
+from skmlx._runtime.jit import Array, readonly
+from skmlx._runtime.threads import run_tasks
+
+_L1_BYTES, _CHUNK_BYTES = 2**14, 2**19
+_MOST_ROWS = 4096
+_SMALL_TREE_NODES = 512
+_WALKS_WORTH_A_THREAD = 20_000
+_NO_SUMS, _NO_LEAVES = np.empty((0, 1)), np.empty((0, 1), np.int32)
+
+
+class Predictor:
+    """Evaluates a store on rows that the input checks have passed: float arrays of any order, or canonical CSR.
+
+    NaN is missing, and a category is its number. Tree `t` belongs to group `t % n_groups`.
+    """
+
+    def __init__(self, store: TreeStore, n_features: int, n_groups: int = 1) -> None:
+        self._layout = layout = arrange(store, n_features)
+        self._all_trees, self._n_outputs = range(store.n_trees), n_groups * layout.values.shape[1]
+        tile_bytes = 8 * LANES * (len(layout.features) + 1)
+        self._chunk = min(LANES * max(_CHUNK_BYTES // tile_bytes, 1), _MOST_ROWS)
+        # Small trees stream past rows that stay in the first cache. A large tree takes all the rows it can get.
+        small = len(store.feature) <= _SMALL_TREE_NODES * store.n_trees
+        self._block = min(LANES * max(_L1_BYTES // tile_bytes, 8), self._chunk) if small else self._chunk
+
+    def add(self, X: Any, out: Array, trees: range | None = None, n_threads: int = 1) -> None:
+        """Add the leaves' values to `out`, C float64 (n_rows, n_groups * n_values), in the order of the trees."""
+        if out.shape != (X.shape[0], self._n_outputs):
+            raise ValueError(f"The model's trees are damaged: they give {self._n_outputs} values a row.")
+        self._run(X, self._checked(trees), out, _NO_LEAVES, n_threads)
+
+    def apply(self, X: Any, trees: range | None = None, n_threads: int = 1) -> Array:
+        """The leaves that rows reach, int32 (n_rows, n_trees), counted from each tree's root."""
+        trees = self._checked(trees)
+        leaves = np.empty((X.shape[0], len(trees)), np.int32)
+        self._run(X, trees, _NO_SUMS, leaves, n_threads)
+        return leaves
+
+    def _checked(self, trees: range | None) -> range:
+        if trees is None:
+            return self._all_trees
+        if trees and not (trees.step == 1 and trees.start >= 0 and trees.stop <= len(self._all_trees)):
+            raise ValueError(f"The model has {len(self._all_trees)} trees, so it cannot use {trees}.")
+        return trees
+
+    def _run(self, X: Any, trees: range, sums: Array, leaves: Array, n_threads: int) -> None:
+        n_rows, n_features = X.shape
+        if n_features != len(self._layout.offsets):
+            raise ValueError(f"X has {n_features} features, but the trees expect {len(self._layout.offsets)}.")
+        if not trees or not n_rows:
+            return
+        rows = readonly(X) if isinstance(X, np.ndarray) else as_rows(X)
+        n_threads = max(1, min(n_threads, n_rows * len(trees) // _WALKS_WORTH_A_THREAD))
+        chunk = min(self._chunk, -(-n_rows // n_threads))
+        if chunk == n_rows:
+            self._run_chunk(rows, 0, n_rows, trees, sums, leaves, self._scratch(chunk, trees))
+            return
+        scratch = [self._scratch(chunk, trees) for _ in range(n_threads)]
+
+        def task(index: int, worker: int) -> None:
+            start, stop = index * chunk, min((index + 1) * chunk, n_rows)
+            self._run_chunk(rows, start, stop, trees, sums[start:stop], leaves[start:stop], scratch[worker])
+
+        run_tasks(task, -(-n_rows // chunk), n_threads)
+
+    def _scratch(self, n_rows: int, trees: range) -> tuple[Array, Array]:
+        n_tiles = -(-n_rows // LANES)
+        tiles = np.zeros((n_tiles, self._layout.tile_size), np.int64)
+        return tiles, np.empty((3, max(LANES * n_tiles, len(trees))), np.uint32)
+
+    def _run_chunk(
+        self, rows: Any, start: int, stop: int, trees: range, sums: Array, leaves: Array, scratch: tuple[Array, Array]
+    ) -> None:
+        nodes, plans, values, bits, features, n_numeric, offsets, second_copy, tile_size = self._layout
+        tiles, walks = scratch
+        if is_sparse := isinstance(rows, Csr):
+            has_missing = load_sparse(rows, start, stop, offsets, n_numeric, second_copy, tiles, False)
+        else:
+            has_missing = load_dense(rows[start:stop], features, n_numeric, second_copy, tiles)
+        mask = (second_copy << has_missing) - 1
+        walk_trees(
+            nodes, plans, values, bits, tiles.ravel(), tile_size, mask, self._block, trees.start, trees.stop,
+            walks, sums, leaves,
+        )  # fmt: skip
+        if is_sparse:
+            load_sparse(rows, start, stop, offsets, n_numeric, second_copy, tiles, True)
