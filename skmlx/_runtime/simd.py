@@ -196,6 +196,7 @@ def _reduction(combine: Callable[..., Any]) -> Any:
 
 # Where either lane is NaN, these two give the second argument's.
 minimum, maximum = _lanewise(_lesser), _lanewise(_greater)
+shift_right = _lanewise(lambda builder, _, a, b: builder.lshr(a, b))  # fills with zeros
 sum_lanes, min_lanes, max_lanes = _reduction(_add), _reduction(_lesser), _reduction(_greater)
 
 
