@@ -5,6 +5,7 @@ python asv_bench/compare.py boosting.BoostingFit --cases adult wide --libraries 
 
 import argparse
 import importlib
+import inspect
 import time
 
 
@@ -37,25 +38,30 @@ def measure(benchmark_class, case, libraries, repeats):
     return results
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("benchmark", help="module.Class under asv_bench/benchmarks")
-    parser.add_argument("--cases", nargs="+")
-    parser.add_argument("--libraries", nargs="+")
-    parser.add_argument("--repeats", type=int, default=3)
-    arguments = parser.parse_args()
-    module, name = arguments.benchmark.split(".")
-    benchmark_class = getattr(importlib.import_module(f"benchmarks.{module}"), name)
-    cases, libraries = benchmark_class.params
-    for case in arguments.cases or cases:
-        for name, results in measure(
-            benchmark_class, case, arguments.libraries or libraries, arguments.repeats
-        ).items():
+def compare(benchmark_class, cases, libraries, repeats):
+    for case in benchmark_class.params[0]:
+        if cases and case not in cases:
+            continue
+        for name, results in measure(benchmark_class, case, libraries or benchmark_class.params[1], repeats).items():
             line = "  ".join(f"{library} {result:.4g}" for library, result in results.items())
             peers = [result for library, result in results.items() if library != "skmlx"]
             if name.startswith("time_") and peers and "skmlx" in results:
                 line += f"  => {min(peers) / results['skmlx']:.2f}x"
-            print(f"{case:<22}{name:<16}{line}", flush=True)
+            print(f"{case:<22} {name:<16} {line}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("benchmark", help="a module under asv_bench/benchmarks, or module.Class")
+    parser.add_argument("--cases", nargs="+")
+    parser.add_argument("--libraries", nargs="+")
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    path, _, wanted = arguments.benchmark.partition(".")
+    module = importlib.import_module(f"benchmarks.{path}")
+    for name, found in inspect.getmembers(module, inspect.isclass):
+        if name == wanted or (not wanted and found.__module__ == module.__name__ and hasattr(found, "params")):
+            compare(found, arguments.cases, arguments.libraries, arguments.repeats)
 
 
 if __name__ == "__main__":

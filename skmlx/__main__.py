@@ -5,7 +5,7 @@ import platform
 from importlib.metadata import version
 
 import skmlx
-from skmlx._runtime import cache, cuda, threads
+from skmlx._runtime import cache, devices, threads
 from skmlx._warmup import families, warm_up
 
 
@@ -17,7 +17,7 @@ def print_info() -> None:
         **{name: version(name) for name in ("scikit-learn", "numba", "numpy", "scipy")},
         "threads": threads.thread_count(None),
         "cache": f"{cache.directory()} ({len(files)} kernels, {sum(f.stat().st_size for f in files) / 1e6:.1f} MB)",
-        "gpu": cuda.describe(),
+        "gpu": devices.describe_gpu(),
     }
     for name, fact in facts.items():
         print(f"{name:<13}{fact}")

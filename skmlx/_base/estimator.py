@@ -4,6 +4,7 @@ A pickle holds public classes, plain arrays and containers, and one format numbe
 and change freely, and only a change in what the attributes mean needs a new format and a migration.
 """
 
+import warnings
 from collections.abc import Callable
 from numbers import Integral
 from typing import Any, ClassVar
@@ -11,9 +12,11 @@ from typing import Any, ClassVar
 from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin
 
-from skmlx._base.sklearn_private import Interval
+from skmlx._base.sklearn_private import Interval, StrOptions
+from skmlx._runtime.devices import gpu_problem
 
 FORMAT = 1
+DEVICE = [StrOptions({"cpu", "cuda"})]
 N_JOBS = [Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right"), None]
 
 
@@ -45,4 +48,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
                 f"up to {FORMAT}. Upgrade skmlx to load it."
             )
         state |= {name: record(**state[name]) for name, record in self._records.items() if state.get(name) is not None}
+        if state.get("device") == "cuda" and "n_features_in_" in state and gpu_problem():
+            warnings.warn(f"No usable GPU: this {type(self).__name__} now has device='cpu'.", stacklevel=2)
+            state["device"] = "cpu"
         self.__dict__.update(state)

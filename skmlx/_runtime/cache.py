@@ -72,13 +72,13 @@ def _source_digest(path: Path) -> bytes:
 class KernelCache(NullCache):
     """Stands in for the cache of one Numba dispatcher."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._name = f"{function.__module__}.{function.__qualname__}"
+    def __init__(self, function: Callable[..., Any], compiler_version: str = "") -> None:
+        self._name, self._compiler_version = f"{function.__module__}.{function.__qualname__}", compiler_version
         # Read now: by the first call the files may be newer than the code that was imported.
         self._sources = _source_digest(Path(function.__code__.co_filename))
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
+        versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__, self._compiler_version
         settings = [getattr(config, name) for name in _COMPILER_SETTINGS]
         key = repr((self._name, str(signature), codegen.magic_tuple(), versions, settings))
         return directory() / f"{self._name.rpartition('.')[2]}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.kernel"
@@ -86,27 +86,32 @@ class KernelCache(NullCache):
     def _checksum(self, path: Path, payload: bytes) -> bytes:
         return hashlib.sha256(self._sources + path.name.encode() + payload).digest()
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        path = self._path(signature, context.codegen())
+    def read(self, signature: Any, codegen: Any) -> Any:
+        path = self._path(signature, codegen)
         try:
             content = path.read_bytes()
         except OSError:
             return None
         payload = content[_CHECKSUM_BYTES:]
-        if content[:_CHECKSUM_BYTES] != self._checksum(path, payload):
-            return None
-        rtsys.initialize(context)  # all that loading needs; a full refresh would import the rest of the compiler
-        return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+        return pickle.loads(payload) if content[:_CHECKSUM_BYTES] == self._checksum(path, payload) else None
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if result.library.has_dynamic_globals:
-            raise TypeError(f"{self._name} embeds a pointer or a large global array, so it cannot be cached.")
+    def write(self, signature: Any, codegen: Any, compiled: Any) -> None:
         if not is_writable():
             return
-        path, payload = self._path(signature, result.codegen), serialize.dumps(result._reduce())
+        path, payload = self._path(signature, codegen), serialize.dumps(compiled)
         draft = path.with_suffix(f".{uuid.uuid4().hex}")
         try:
             draft.write_bytes(self._checksum(path, payload) + payload)
             draft.replace(path)
         except OSError:  # a full disk costs the next process a compilation, and nothing else
             draft.unlink(missing_ok=True)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)  # all that loading needs; a full refresh would import the rest of the compiler
+        compiled = self.read(signature, context.codegen())
+        return compiled and compiler.CompileResult._rebuild(context, *compiled)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:
+            raise TypeError(f"{self._name} embeds a pointer or a large global array, so it cannot be cached.")
+        self.write(signature, result.codegen, result._reduce())
