@@ -1,0 +1,153 @@
+"""Nearest-neighbour and radius searches in the k-d tree."""
+
+from typing import Any
+
+import numpy as np
+
+from skmlx._engines.distances.blocks import LANES, as_queries, panel_totals
+from skmlx._engines.distances.index import Index, Pairs, dense, lanes_within, new_heaps
+from skmlx._engines.distances.kdtree import Tree, build_tree, distance_to_box, n_inner
+from skmlx._math import heaps
+from skmlx._math.distances import Formula, Minkowski
+from skmlx._runtime.intrinsics import select, trailing_zeros
+from skmlx._runtime.jit import Array, kernel
+from skmlx._runtime.threads import run_chunks
+
+_MAX_DEPTH = 64
+_SORTED_BATCH = 2**20
+
+
+@kernel
+def _locate(tree: Tree, queries: Array, places: Array) -> None:
+    """Write the position in the tree's order of the leaf that each query falls in."""
+    for q in range(len(queries)):
+        places[q] = 0
+    for _ in range(int(np.log2(len(tree.counts)))):  # a level at a time, so that the queries' loads overlap
+        for q in range(len(queries)):
+            node = places[q]
+            if node < n_inner(tree):
+                feature = tree.split_features[node]
+                places[q] = 2 * node + 1 + (queries[q, feature] > tree.boxes[2 * node + 1, feature, 1])
+    for q in range(len(queries)):
+        places[q] = tree.starts[places[q]]
+
+
+@kernel
+def _search_nearest(
+    formula: Formula, tree: Tree, queries: Array, trust: float, stack: Any, totals: Array, values: Array, rows: Array
+) -> int:
+    """Fill each query's heap, and return how many nodes were opened. Bounds are multiplied by `trust`."""
+    nodes, bounds = stack
+    opened = 0
+    for q in range(len(queries)):
+        query, best_values, best_rows = queries[q], values[q], rows[q]
+        node, bound, depth = 0, 0.0, 0
+        while depth >= 0:
+            if heaps.precedes(bound * trust, tree.first_rows[node], best_values[0], best_rows[0]):
+                opened += 1
+                if node < n_inner(tree):
+                    left = distance_to_box(formula, query, tree.boxes[2 * node + 1])
+                    right = distance_to_box(formula, query, tree.boxes[2 * node + 2])
+                    swap = right < left
+                    nodes[depth], bounds[depth] = 2 * node + 2 - swap, select(swap, left, right)
+                    node, bound, depth = 2 * node + 1 + swap, select(swap, right, left), depth + 1
+                    continue
+                panel_totals(formula, query, tree.panels[node - n_inner(tree)], totals)
+                for first in range(0, tree.counts[node], LANES):
+                    hits = lanes_within(totals, first, best_values[0])
+                    hits &= np.uint64((1 << min(LANES, tree.counts[node] - first)) - 1)
+                    while hits:
+                        position = first + trailing_zeros(hits)
+                        heaps.offer(best_values, best_rows, totals[position], tree.order[tree.starts[node] + position])
+                        hits &= hits - np.uint64(1)
+            depth -= 1
+            node, bound = nodes[depth], bounds[depth]
+    return opened
+
+
+@kernel
+def _search_within(
+    formula: Formula, tree: Tree, queries: Array, limits: Array, start: int, nodes: Array, totals: Array, out: Pairs
+) -> tuple[int, int]:
+    """Write the pairs of queries `start` onwards while there is room. Return the next query and the pairs written."""
+    n_pairs = 0
+    for q in range(start, len(queries)):
+        query, n_earlier = queries[q], n_pairs
+        nodes[0], depth = 0, 1
+        while depth:
+            depth -= 1
+            node = nodes[depth]
+            if distance_to_box(formula, query, tree.boxes[node]) > limits[q]:
+                continue
+            if node < n_inner(tree):
+                nodes[depth], nodes[depth + 1] = 2 * node + 2, 2 * node + 1
+                depth += 2
+                continue
+            if n_pairs + tree.counts[node] > len(out.rows):
+                return q, n_earlier
+            panel_totals(formula, query, tree.panels[node - n_inner(tree)], totals)
+            rows = tree.order[tree.starts[node] :]
+            for position in range(tree.counts[node]):
+                out.queries[n_pairs], out.rows[n_pairs], out.values[n_pairs] = q, rows[position], totals[position]
+                n_pairs += totals[position] <= limits[q]
+    return len(queries), n_pairs
+
+
+class TreeIndex(Index):
+    largest_chunk = 2048
+
+    def __init__(self, formula: Formula, X: Array, leaf_size: int, n_threads: int) -> None:
+        self.formula, self.n_rows = formula, len(X)
+        weights = getattr(formula, "weights", None)
+        stretch = None if weights is None else weights ** (1 / getattr(formula, "p", 1))
+        self.tree = build_tree(X, leaf_size, n_threads, stretch)
+        self.query_nanoseconds = 500 * 1.5 ** min(X.shape[1], 12)
+        self._trust = 1 - 1e-12 if isinstance(formula, Minkowski) else 1.0  # its powers are monotone only to rounding
+
+    def measure(self, queries: Array, k: int) -> float:
+        """The nanoseconds that a query like these takes, from the work that they do and not from a clock."""
+        opened = self._walk(queries, *new_heaps(len(queries), k))
+        _, n_features, width = self.tree.panels.shape
+        self.query_nanoseconds = 300 + opened / len(queries) * (8 + n_features * (1.0 + 0.03 * width))
+        return self.query_nanoseconds
+
+    def _walk(self, queries: Any, values: Array, rows: Array) -> int:
+        stack = np.zeros(_MAX_DEPTH, np.int64), np.empty(_MAX_DEPTH)
+        queries, totals = as_queries(dense(queries)), np.empty(self.tree.panels.shape[2])
+        return _search_nearest(self.formula, self.tree, queries, self._trust, stack, totals, values, rows)
+
+    def _nearest(self, queries: Any, k: int) -> tuple[Array, Array]:
+        found = new_heaps(queries.shape[0], k)
+        self._walk(queries, *found)
+        return found
+
+    def _run(self, search: Any, queries: Any, n_threads: int) -> None:
+        """Take the queries in the tree's order, so that each finds in the cache what the last one used."""
+        if queries.shape[0] < self.largest_chunk or self.tree.panels.nbytes < 2**19:
+            return super()._run(search, queries, n_threads)
+        for first in range(0, queries.shape[0], _SORTED_BATCH):
+            order = first + self._tree_order(queries[first : first + _SORTED_BATCH], n_threads)
+            super()._run(lambda span, order=order: search(order[span]), order, n_threads)
+
+    def _tree_order(self, queries: Any, n_threads: int) -> Array:
+        keys = np.empty(queries.shape[0], np.int64)
+
+        def locate(start: int, stop: int) -> None:
+            _locate(self.tree, as_queries(dense(queries[start:stop])), keys[start:stop])
+            keys[start:stop] = keys[start:stop] * _SORTED_BATCH + np.arange(start, stop)
+
+        run_chunks(locate, len(keys), 4096, n_threads)
+        keys.sort()
+        return keys & (_SORTED_BATCH - 1)
+
+    def _within(self, queries: Any, limits: Array) -> Pairs:
+        queries, totals = as_queries(dense(queries)), np.empty(self.tree.panels.shape[2])
+        loose, nodes = limits / self._trust, np.empty(_MAX_DEPTH, np.int64)
+        parts, done, room = [], 0, 32 * len(queries) + len(totals)
+        while done < len(queries):
+            out = Pairs(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room))
+            done, n_pairs = _search_within(self.formula, self.tree, queries, loose, done, nodes, totals, out)
+            parts.append(Pairs(*(column[:n_pairs] for column in out)))
+            room *= 4
+        pairs = Pairs.join(parts)
+        return pairs if self._trust == 1 else pairs.take(pairs.values <= limits[pairs.queries])

@@ -1,0 +1,20 @@
+import numpy as np
+from scipy import sparse
+
+from skmlx.neighbors import NearestNeighbors
+
+
+def exercise() -> None:
+    rows = np.random.default_rng(0).random((2**15, 3))
+    searches = [{"p": p} for p in (1, 2, 3, 1.5, np.inf)]
+    searches += [{"metric": metric} for metric in ("cosine", "hamming", "nan_euclidean")]
+    searches += [{"metric": "seuclidean", "metric_params": {"V": np.ones(3)}}]
+    for parameters in searches:
+        for X in (rows, rows.astype(np.float32), sparse.csr_array(rows)):
+            if sparse.issparse(X) and (parameters.get("p") == np.inf or parameters.get("metric") == "nan_euclidean"):
+                continue
+            for algorithm in ("auto", "brute"):
+                model = NearestNeighbors(algorithm=algorithm).set_params(**parameters).fit(X)
+                model.kneighbors(X[:2])
+                model.radius_neighbors(X[:2], np.inf)
+    NearestNeighbors().fit(rows).kneighbors()
