@@ -15,6 +15,7 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from skmlx._runtime.cache import KernelCache
+from skmlx._runtime.linking import LinkOnlyCompiler
 
 Array = NDArray[Any]
 Function = Callable[..., Any]
@@ -50,7 +51,7 @@ def helper(function: Function | None = None, *, reorder: bool = False, always_in
     """Make a function callable from kernels."""
     if function is None:
         return functools.partial(helper, reorder=reorder, always_inline=always_inline)
-    options = _options(reorder) | {"forceinline": always_inline}
+    options = _options(reorder) | {"forceinline": always_inline, "pipeline_class": LinkOnlyCompiler}
     overload(function, jit_options=options, strict=False)(lambda *args, **kwargs: function)
     return function
 
