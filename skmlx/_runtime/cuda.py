@@ -97,14 +97,16 @@ def to_device(array: Any, n_threads: int = 4) -> DeviceArray:
 class Records:
     """A structured array on the device, which CuPy lacks. Every field is 8 bytes wide."""
 
-    def __init__(self, length: int, dtype: np.dtype) -> None:
-        self.words, self.dtype = arrays().zeros((length, dtype.itemsize // 8), np.int64), dtype
+    def __init__(self, words: DeviceArray, dtype: np.dtype) -> None:
+        self.words, self.dtype = words.reshape(-1, dtype.itemsize // 8), dtype
+
+    @classmethod
+    def zeros(cls, length: int, dtype: np.dtype) -> "Records":
+        return cls(arrays().zeros(length * dtype.itemsize // 8, np.int64), dtype)
 
     @classmethod
     def of(cls, array: Array) -> "Records":
-        records = cls(len(array), array.dtype)
-        records.words[:] = arrays().asarray(array.view(np.int64).reshape(records.words.shape))
-        return records
+        return cls(to_device(array.view(np.int64)), array.dtype)
 
     def get(self) -> Array:
         return to_host(self.words).ravel().view(self.dtype)
