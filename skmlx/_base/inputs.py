@@ -32,19 +32,20 @@ def check_features(
     Other number types become `dtypes[0]`, and other sparse formats `accept_sparse[0]`. `finite` is True, False
     or "allow-nan".
     """
+    attributes = vars(estimator)
+    if (  # the short path, for latency
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.dtype in dtypes
+        and X.flags.aligned
+        and (X.shape[1] > 0 if reset else X.shape[1] == attributes.get("n_features_in_"))
+        and len(X) >= min_rows
+        and "feature_names_in_" not in attributes
+        and (not finite or (X.size <= 2**16 and np.isfinite(X).all()))
+    ):
+        check_width(estimator, X.shape[1], reset=reset)
+        return X
     if not reset:
-        attributes = vars(estimator)
-        if (  # the short path, for latency
-            type(X) is np.ndarray
-            and X.ndim == 2
-            and X.dtype in dtypes
-            and X.flags.aligned
-            and X.shape[1] == attributes.get("n_features_in_")
-            and len(X) >= min_rows
-            and "feature_names_in_" not in attributes
-            and (not finite or (X.size <= 2**16 and np.isfinite(X).all()))
-        ):
-            return X
         check_is_fitted(estimator)
     check_feature_names(estimator, X, reset=reset)
     X = check_matrix(X, estimator, accept_sparse=accept_sparse, dtypes=dtypes, finite=finite, min_rows=min_rows)
