@@ -12,8 +12,11 @@ from numba import types
 from numba.extending import overload
 
 from skmlx._math.elementary import exp, log
-from skmlx._runtime.jit import Array, helper, inline
+from skmlx._runtime import simd
+from skmlx._runtime.jit import Array, inline
+from skmlx._runtime.rounding import plus
 
+STRIDE = 8
 _INLINED = {"forceinline": True, "fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SMALLEST_NORMAL = float(np.finfo(np.float64).tiny)
 
@@ -25,7 +28,7 @@ class SparseRow(NamedTuple):
 
 class Euclidean(NamedTuple):
     def add(self, total: Any, a: Any, b: Any, feature: int) -> Any:
-        return total + (a - b) * (a - b)
+        return plus(total, (a - b) * (a - b))
 
 
 class Manhattan(NamedTuple):
@@ -51,7 +54,7 @@ class WholeMinkowski(NamedTuple):
         gap = abs(a - b)
         square = gap * gap
         power = (gap if self.p & 1 else 1.0) * (square if self.p & 2 else 1.0)
-        return total + self.weights[feature] * power * (square * square if self.p & 4 else 1.0)
+        return plus(total, self.weights[feature] * power * (square * square if self.p & 4 else 1.0))
 
 
 class Minkowski(NamedTuple):
@@ -61,7 +64,7 @@ class Minkowski(NamedTuple):
     def add(self, total: float, a: float, b: float, feature: int) -> float:
         gap = abs(a - b)
         power = exp(self.p * log(gap))
-        return total + self.weights[feature] * (power if gap >= _SMALLEST_NORMAL else 0.0)
+        return plus(total, self.weights[feature] * (power if gap >= _SMALLEST_NORMAL else 0.0))
 
 
 class Hamming(NamedTuple):
@@ -76,11 +79,11 @@ class Cosine(NamedTuple):
     """For rows of unit length, or all zero."""
 
     def add(self, total: Any, a: Any, b: Any, feature: int) -> Any:
-        return total - a * b
+        return plus(total, a * b)
 
     def finish(self, total: float, a: Any, b: Any) -> float:
         # The product keeps orthogonal rows exactly tied, but it cancels at small angles, and differences do not.
-        return min(1.0 + total, 2.0) if total > -0.999 else 0.5 * fold(Euclidean(), a, b)
+        return min(1.0 - total, 2.0) if total < 0.999 else 0.5 * fold(Euclidean(), a, b)
 
 
 class NanEuclidean(NamedTuple):
@@ -88,7 +91,7 @@ class NanEuclidean(NamedTuple):
 
     def add(self, total: float, a: float, b: float, feature: int) -> float:
         square = (a - b) * (a - b)
-        return total + (square if square == square else 0.0)
+        return plus(total, square if square == square else 0.0)
 
     def finish(self, total: float, a: Any, b: Any) -> float:
         present = 0
@@ -101,7 +104,7 @@ Formula = Euclidean | Manhattan | Chebyshev | WholeMinkowski | Minkowski | Hammi
 VECTOR_FORMULAS = (Euclidean, Manhattan, Cosine)  # their `add` also takes SIMD vectors
 
 
-def add_term(formula: Formula, total: Any, a: Any, b: Any, feature: int) -> Any:
+def add_term(formula: Formula, total: Any, a: Any, b: Any, feature: Any) -> Any:
     """The running total after one more feature, whose float64 values in the two rows are `a` and `b`."""
     return formula.add(total, a, b, feature)
 
@@ -116,9 +119,10 @@ def finish(formula: Formula, total: float, a: Any, b: Any) -> float:
 
 
 def _fold_dense(formula: Formula, a: Array, b: Array) -> float:
-    total = 0.0
-    for feature in range(len(a)):
+    total, feature = 0.0, np.uint64(0)
+    while feature < np.uint64(len(a)):  # on the GPU, `range` and signed indices would triple the work
         total = add_term(formula, total, np.float64(a[feature]), np.float64(b[feature]), feature)
+        feature += np.uint64(1)
     return total
 
 
@@ -167,11 +171,23 @@ def sparse_row(X: Any, row: int) -> SparseRow:
     return SparseRow(X.data[start:stop], X.indices[start:stop])
 
 
-@helper(reorder=True, always_inline=True)
+@inline
+def load_wide(row: Array, first: int) -> Any:
+    """`STRIDE` entries of a row, in float64. Rows are often short, and LLVM's own vector loops suit long ones."""
+    return simd.convert(simd.load(row, first, STRIDE), np.float64)
+
+
+@inline
 def quick_squared_distance(a: Array, b: Array) -> float:
-    """Summed in whatever order is fastest, so right to rounding but no judge of ties."""
-    total = 0.0
-    for feature in range(len(a)):
-        gap = np.float64(a[feature]) - np.float64(b[feature])
+    """Summed in another order than `fold`, so right to rounding but no judge of ties."""
+    total, n_whole = 0.0, len(a) & -STRIDE
+    if n_whole:
+        totals = simd.splat(0.0, STRIDE)
+        for first in range(0, n_whole, STRIDE):
+            gaps = load_wide(a, first) - load_wide(b, first)
+            totals = simd.multiply_add(gaps, gaps, totals)
+        total = simd.sum_lanes(totals)
+    for rest in range(len(a) & (STRIDE - 1)):
+        gap = np.float64(a[n_whole + rest]) - np.float64(b[n_whole + rest])
         total += gap * gap
     return total

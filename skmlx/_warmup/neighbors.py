@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -6,7 +8,7 @@ from skmlx.neighbors import NearestNeighbors
 
 def exercise() -> None:
     rows = np.random.default_rng(0).random((2**15, 3))
-    searches = [{"p": p} for p in (1, 2, 3, 1.5, np.inf)]
+    searches: list[dict[str, Any]] = [{"p": p} for p in (1, 2, 3, 1.5, np.inf)]
     searches += [{"metric": metric} for metric in ("cosine", "hamming", "nan_euclidean")]
     searches += [{"metric": "seuclidean", "metric_params": {"V": np.ones(3)}}]
     for parameters in searches:

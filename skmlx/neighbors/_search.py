@@ -54,7 +54,7 @@ class Search:
         X = X if kept is None else X[kept]
         self._metric = compiled_metric(name, parameters, X) if isinstance(name, str) else None
         if self.device == "cuda":
-            self._index = _gpu_index(model, self._metric, X)
+            self._metric, self._index = _on_gpu(model, self._metric, X)
         elif self._metric is None:
             self._index = _function_index(name, parameters, X)
         else:
@@ -103,12 +103,14 @@ def _compiled_index(model: Any, metric: Metric, X: Any, n_threads: int) -> Index
     return brute_index(metric.formula, X, n_threads)
 
 
-def _gpu_index(model: Any, metric: Metric | None, X: Any) -> Index:
+def _on_gpu(model: Any, metric: Metric | None, X: Any) -> tuple[Metric, Index]:
     if metric is None or sparse.issparse(X) or model.algorithm not in ("auto", "brute"):
         raise ValueError(
             "device='cuda' searches dense rows by brute force, with a compiled metric. For sparse input, trees, "
             "precomputed distances and other metrics, set device='cpu'."
         )
-    from skmlx._engines.distances.cuda_index import CudaIndex
+    from skmlx._engines.distances import cuda_index
 
-    return CudaIndex(metric.formula, metric.embed(X))
+    cuda_index.require_room(metric, X)
+    metric = cuda_index.for_gpu(metric)
+    return metric, cuda_index.CudaIndex(metric.formula, metric.embed(X))

@@ -8,5 +8,6 @@ screened   Euclidean brute force that screens with codes and settles exactly
 sparse     brute force through an inverted index
 kdtree     the tree and its construction; tree_search walks it
 given      searches among distances that users supply: precomputed, or from a function
+cuda_index brute force on the GPU, screened by cuda_codes
 choice     which search suits the data
 """

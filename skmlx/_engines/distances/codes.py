@@ -10,18 +10,21 @@ In grid units, with `c` the distance between two codes:
 An outlier therefore loosens no bounds but its own. The ball is small enough for every score to fit an int32.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skmlx._engines.distances.blocks import LANES
+from skmlx._math.distances import STRIDE, load_wide
+from skmlx._math.elementary import ROUNDER, bits_of
+from skmlx._runtime import simd
 from skmlx._runtime.integer_dot import add_pair_products
-from skmlx._runtime.jit import Array, inline, kernel, readonly
+from skmlx._runtime.jit import Array, helper, inline, kernel, readonly
 
 NO_SCORE = np.iinfo(np.int32).max
 _SAMPLE_ROWS = 256
-_SCORE_NOISE = 32  # in a squared distance: half norms are rounded down, and callers may overwrite a score's 4 low bits
-_SAFETY = 0.01  # in grid units: far more than all floating-point rounding, float32 bounds included
+_SAFETY = 0.05  # in grid units: far more than all floating-point rounding, float32 bounds included
 
 
 class Grid(NamedTuple):
@@ -33,7 +36,10 @@ class Grid(NamedTuple):
 class Codes(NamedTuple):
     pairs: Array  # (rows, ceil(features / 2)) int32, each holding two int16
     norms: Array  # int32, squared
-    errors: Array  # float32
+    errors: Array  # float32; NaN for a row that is not finite
+
+    def part(self, rows: slice) -> "Codes":
+        return Codes(self.pairs[rows], self.norms[rows], self.errors[rows])
 
 
 class Table(NamedTuple):
@@ -45,12 +51,12 @@ class Table(NamedTuple):
     rows: Array  # (slots,) the row in each
 
 
-def scattered(n_rows: int, count: int) -> Array:
+def scattered(n_rows: int, count: int, arrays: Any = np) -> Array:
     """The first `count` of all rows in an order that spreads them evenly, as the golden ratio does."""
     stride = int(0.6180339887 * n_rows) + 1
-    while np.gcd(stride, n_rows) > 1:
+    while math.gcd(stride, n_rows) > 1:
         stride += 1
-    return np.arange(min(count, n_rows)) * stride % n_rows
+    return arrays.arange(min(count, n_rows)) * stride % n_rows
 
 
 def grid_for(sample: Array, weights: Array | None = None, radius: float = 2**15) -> Grid:
@@ -75,33 +81,56 @@ def slack(n_pairs: int) -> float:
 
 
 @inline
-def _on_grid(value: float, origin: float, scale: float) -> float:
+def on_grid(value: float, origin: float, scale: float) -> float:
     # Clamping, which keeps the squares finite, moves no two points apart either.
     position: Any = (np.float64(value) - origin) * scale
     position = position if position < 1e100 else 1e100
     return position if position > -1e100 else -1e100
 
 
-@kernel(reorder=True)
+@inline
+def _round_row(row: Array, origin: Array, scales: Array, code: Array) -> float:
+    """Write the code of a row that lies in the ball, and return its squared norm, which shows whether it does."""
+    norm, n_whole = 0.0, len(row) & -STRIDE
+    if n_whole:
+        norms, rounder = simd.splat(0.0, STRIDE), simd.splat(ROUNDER, STRIDE)
+        for first in range(0, n_whole, STRIDE):
+            shifted = (load_wide(row, first) - load_wide(origin, first)) * load_wide(scales, first) + rounder
+            simd.store(code, first, simd.convert(simd.reinterpret(shifted, np.int64), np.int16))
+            norms = simd.multiply_add(shifted - rounder, shifted - rounder, norms)
+        norm = simd.sum_lanes(norms)
+    for rest in range(len(row) & (STRIDE - 1)):
+        feature = n_whole + rest
+        shifted_one = (row[feature] - origin[feature]) * scales[feature] + ROUNDER
+        code[feature] = bits_of(shifted_one)
+        norm += (shifted_one - ROUNDER) * (shifted_one - ROUNDER)
+    return norm
+
+
+@helper
+def _pull_in(row: Array, origin: Array, scales: Array, radius: float, code: Array) -> tuple[float, float]:
+    """Write the code of any row, and return its squared norm and how far it was pulled: NaN unless it is finite."""
+    total = 0.0
+    for feature in range(len(row)):
+        total += on_grid(row[feature], origin[feature], scales[feature]) ** 2 + 0.0 * row[feature]
+    shrink, norm = radius / np.sqrt(total) if total > radius * radius else 1.0, 0.0
+    for feature in range(len(row)):
+        shifted = shrink * on_grid(row[feature], origin[feature], scales[feature]) + ROUNDER
+        code[feature] = bits_of(shifted)
+        norm += (shifted - ROUNDER) ** 2
+    return norm, (1.000001 - shrink) * np.sqrt(total)
+
+
+@kernel
 def _encode(X: Array, rows: Array, origin: Array, scales: Array, codes: Array, norms: Array, errors: Array) -> None:
-    n_features = X.shape[1]
     rounding = 0.5 * slack(codes.shape[1] // 2)
     radius = 32766.0 - rounding
     for i in range(len(rows)):
-        row, code = X[rows[i]], codes[i]
-        total = 0.0
-        for feature in range(n_features):
-            position = _on_grid(row[feature], origin[feature], scales[feature])
-            total += position * position
-        shrink, error = 1.0, rounding
-        if total > radius * radius:
-            shrink, error = radius / np.sqrt(total), rounding + 1.000001 * np.sqrt(total) - radius
-        norm = np.int32(0)
-        for feature in range(n_features):
-            whole = np.int32(np.rint(shrink * _on_grid(row[feature], origin[feature], scales[feature])))
-            code[feature] = whole
-            norm = np.int32(norm + whole * whole)
-        norms[i], errors[i] = norm, error
+        row = X[np.uint64(rows[i])]
+        norm, pulled = _round_row(row, origin, scales, codes[i]), 0.0
+        if not norm <= (radius - rounding) * (radius - rounding):
+            norm, pulled = _pull_in(row, origin, scales, radius, codes[i])
+        norms[i], errors[i] = np.int32(norm) if norm < NO_SCORE else 0, rounding + pulled
 
 
 def new_codes(n_rows: int, n_features: int) -> Codes:
@@ -157,12 +186,12 @@ def score_tile(panels: Array, first: int, half_norms: Any, a: Array, b: Array, c
 
 @inline
 def distance_at_least(score: int, norm: int, slack: float) -> float:
-    return np.sqrt(np.float64(max(0, norm + 2 * score - _SCORE_NOISE))) - slack
+    return np.sqrt(np.float32(max(0, norm + 2 * score))) - slack
 
 
 @inline
 def distance_at_most(score: int, norm: int, errors: float) -> float:
-    return np.sqrt(np.float64(norm + 2 * score + _SCORE_NOISE)) + errors
+    return np.sqrt(np.float32(norm + 2 * score + 1)) + errors  # half norms are rounded down
 
 
 @inline

@@ -1,5 +1,6 @@
 """From a metric's name to what the searches need: a formula, the points it applies to, and the way back."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -7,7 +8,9 @@ import numpy as np
 from scipy import linalg, sparse
 
 from skmlx._math import distances
-from skmlx._runtime.jit import Array, kernel, readonly
+from skmlx._runtime.devices import to_host
+from skmlx._runtime.jit import Array, inline, kernel, readonly
+from skmlx._runtime.rounding import plus
 
 _POWER_OF = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": np.inf, "infinity": np.inf}
 _PARAMETERS_OF = dict.fromkeys([*_POWER_OF, "sqeuclidean", "hamming"], ("w",)) | {
@@ -21,7 +24,7 @@ _PARAMETERS_OF = dict.fromkeys([*_POWER_OF, "sqeuclidean", "hamming"], ("w",)) |
 }
 
 
-def _same(values: Any) -> Any:
+def unchanged(values: Any) -> Any:
     return values
 
 
@@ -29,9 +32,9 @@ class Metric(NamedTuple):
     """The distance between two rows is `expand` of the formula's reduced distance between their `embed`dings."""
 
     formula: distances.Formula
-    expand: Callable[[Array], Array] = _same
-    reduce: Callable[[Array], Array] = _same  # the inverse of `expand`, to rounding
-    embed: Callable[[Any], Any] = _same
+    expand: Callable[[Array], Array] = unchanged
+    reduce: Callable[[Array], Array] = unchanged  # the inverse of `expand`, to rounding
+    embed: Callable[[Any], Any] = unchanged
 
     @property
     def fits_boxes(self) -> bool:
@@ -110,7 +113,7 @@ def _mahalanobis(parameters: Mapping[str, Any], X: Any) -> Metric | None:
         whitening = linalg.cholesky((matrix + matrix.T) / 2, lower=True)
     except linalg.LinAlgError:
         return None
-    origin = X[0].astype(np.float64)
+    origin = to_host(X[0]).astype(np.float64)
     # Not BLAS, whose rounding depends on where in the batch a row falls.
     return EUCLIDEAN._replace(embed=lambda X: np.einsum("ij,jk->ik", np.subtract(X, origin, order="C"), whitening))
 
@@ -119,26 +122,30 @@ def _nan_euclidean(squared: bool = False, missing_values: float = np.nan) -> Met
     def expand(total: Array) -> Array:
         return np.where(total == np.inf, np.nan, total if squared else np.sqrt(total))
 
-    embed = _same if np.isnan(missing_values) else lambda X: np.where(missing_values == X, np.nan, X)
-    return Metric(distances.NanEuclidean(), expand, _same if squared else np.square, embed)
+    embed = unchanged if np.isnan(missing_values) else lambda X: np.where(missing_values == X, np.nan, X)
+    return Metric(distances.NanEuclidean(), expand, unchanged if squared else np.square, embed)
+
+
+@inline
+def normalise(values: Array) -> None:
+    largest, total = 0.0, 0.0
+    for value in values:
+        largest = max(largest, abs(value))
+    if largest > 0:
+        # Dividing by the largest first avoids overflow, and gives multiples of a row the same bits.
+        for position in range(len(values)):
+            values[position] /= largest
+        for value in values:
+            total = plus(total, value * value)
+        length = math.sqrt(total)
+        for position in range(len(values)):
+            values[position] /= length
 
 
 @kernel
 def _normalise(data: Array, starts: Array) -> None:
     for row in range(len(starts) - 1):
-        values = data[starts[row] : starts[row + 1]]
-        largest, total = 0.0, 0.0
-        for value in values:
-            largest = max(largest, abs(value))
-        if largest > 0:
-            # Dividing by the largest first avoids overflow, and gives multiples of a row the same bits.
-            for position in range(len(values)):
-                values[position] /= largest
-            for value in values:
-                total += value * value
-            length = np.sqrt(total)
-            for position in range(len(values)):
-                values[position] /= length
+        normalise(data[starts[row] : starts[row + 1]])
 
 
 def unit_rows(X: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from skmlx._engines.distances.index import Index, new_heaps, offer_block
-from skmlx._math.distances import Formula, SparseRow, add_term, fold, reduced_distance, sparse_row
+from skmlx._math.distances import Cosine, Formula, SparseRow, add_term, fold, reduced_distance, sparse_row
 from skmlx._math.rows import Csr, as_rows
 from skmlx._runtime.jit import Array, inline, kernel, readonly
 
@@ -31,8 +31,10 @@ def _totals_against_zero(formula: Formula, X: Csr, totals: Array) -> None:
 
 
 @kernel
-def _bound(formula: Formula, queries: Csr, columns: Csr, row_totals: Array, longest_row: int, block: Array) -> None:
-    """Write lower bounds on the reduced distances."""
+def _bound(
+    formula: Formula, queries: Csr, columns: Csr, row_totals: Array, longest_row: int, sign: float, block: Array
+) -> None:
+    """Write lower bounds on the reduced distances, which rise or fall with the formula's total as `sign` says."""
     for q in range(len(block)):
         query, line = sparse_row(queries, q), block[q]
         keep = 1.0 - 2.0**-44 * (longest_row + len(query.data) + 1)  # all but the worst case of rounding
@@ -45,7 +47,7 @@ def _bound(formula: Formula, queries: Csr, columns: Csr, row_totals: Array, long
             for position in range(len(column.data)):
                 b = column.data[position]
                 apart = add_term(formula, alone, 0.0, b, feature)
-                line[column.indices[position]] += add_term(formula, -apart, a, b, feature)
+                line[column.indices[position]] += sign * add_term(formula, -apart, a, b, feature)
 
 
 @kernel
@@ -70,6 +72,7 @@ class SparseIndex(Index):
         self.formula, self.n_rows = formula, X.shape[0]
         self._rows, self._columns = _float_rows(X), _float_rows(X.T)
         self._longest_row = int(np.diff(X.indptr).max())
+        self._sign = -1.0 if isinstance(formula, Cosine) else 1.0
         self._row_totals = np.empty(self.n_rows)
         _totals_against_zero(formula, self._rows, self._row_totals)
         self.query_nanoseconds = 200 + 2 * self.n_rows
@@ -79,7 +82,7 @@ class SparseIndex(Index):
         queries = _float_rows(queries)
         n_queries = queries.shape[0]
         block = np.empty((n_queries, self.n_rows))
-        _bound(self.formula, queries, self._columns, self._row_totals, self._longest_row, block)
+        _bound(self.formula, queries, self._columns, self._row_totals, self._longest_row, self._sign, block)
         bounds, likely = new_heaps(n_queries, k)
         if limits is None:
             offer_block(readonly(block), 0, bounds, likely)

@@ -1,0 +1,110 @@
+"""Exact nearest neighbours, beside scikit-learn, scikit-learn-intelex, faiss's flat index, pykdtree and SciPy."""
+
+import gzip
+import importlib
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse, spatial
+from sklearn.datasets import make_blobs
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from .common import Comparison, Split, real_table
+
+K = 10
+
+
+def fashion_mnist(part):
+    path = Path(f"/usr/share/datasets/fashion-mnist/{part}-images-idx3-ubyte.gz")
+    if not path.exists():
+        raise NotImplementedError("Debian's dataset-fashion-mnist is not installed")
+    return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16).reshape(-1, 784).astype(np.float32)
+
+
+def peer(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise NotImplementedError(f"{name} is not installed") from error
+
+
+def normal(n_rows, n_queries, n_features):
+    return np.split(np.random.default_rng(0).standard_normal((n_rows + n_queries, n_features), np.float32), [n_rows])
+
+
+CASES = {
+    "euclidean": ("euclidean", lambda: normal(50_000, 10_000, 64)),
+    "fashion_mnist": ("euclidean", lambda: (fashion_mnist("train"), fashion_mnist("t10k"))),
+    "manhattan": ("manhattan", lambda: normal(50_000, 2000, 64)),
+    "tree": ("euclidean", lambda: np.split(np.random.default_rng(0).random((700_000, 3)), [500_000])),
+    "blobs_12": ("euclidean", lambda: np.split(make_blobs(110_000, 12, centers=20, random_state=0)[0], [100_000])),
+    "small": ("euclidean", lambda: normal(2000, 2000, 30)),
+    "cosine": ("cosine", lambda: normal(30_000, 3000, 384)),
+    "text": (
+        "cosine",
+        lambda: ((X := TfidfVectorizer().fit_transform(real_table("banking77")[0].iloc[:, 0])), X[:3000]),
+    ),
+}
+
+
+class Flat:
+    def __init__(self, metric):
+        self.faiss, self.metric = peer("faiss"), metric
+
+    def _prepared(self, X):
+        return X / np.linalg.norm(X, axis=1, keepdims=True) if self.metric == "cosine" else X
+
+    def fit(self, X, y):
+        kind = {"euclidean": "METRIC_L2", "manhattan": "METRIC_L1", "cosine": "METRIC_INNER_PRODUCT"}[self.metric]
+        self.index = self.faiss.IndexFlat(X.shape[1], getattr(self.faiss, kind))
+        self.index.add(self._prepared(X))
+        return self
+
+    def kneighbors(self, X):
+        return self.index.search(self._prepared(X), K)
+
+
+class Tree:
+    def __init__(self, build, **options):
+        self.build, self.options = build, options
+
+    def fit(self, X, y):
+        self.tree = self.build(X)
+        return self
+
+    def kneighbors(self, X):
+        return self.tree.query(X, K, **self.options)
+
+
+class Search(Comparison):
+    params = [list(CASES), ["skmlx", "sklearn", "sklearnex", "faiss", "pykdtree", "scipy"]]
+
+    @staticmethod
+    def load(case):
+        return Split(*CASES[case][1](), None, None)
+
+    def make(self, case, library):
+        metric = CASES[case][0]
+        if library == "faiss" and case not in ("tree", "text"):
+            return Flat(metric)
+        if library in ("pykdtree", "scipy") and case in ("tree", "blobs_12"):
+            return Tree(spatial.KDTree, workers=-1) if library == "scipy" else Tree(peer("pykdtree.kdtree").KDTree)
+        if library in ("skmlx", "sklearn", "sklearnex"):
+            return peer(f"{library}.neighbors").NearestNeighbors(n_neighbors=K, metric=metric, n_jobs=-1)
+        raise NotImplementedError
+
+    def setup(self, case, library):
+        super().setup(case, library)
+        self.query = self.data.X_test[:1]
+        self.fitted.kneighbors(self.data.X_test[: 2048 if sparse.issparse(self.query) or case == "tree" else 64])
+
+    def time_build(self, case, library):
+        self.model.fit(self.data.X, None)
+
+    def time_queries(self, case, library):
+        self.fitted.kneighbors(self.data.X_test)
+
+    def time_one_query(self, case, library):
+        self.fitted.kneighbors(self.query)
+
+    time_one_query.number = 10

@@ -1,0 +1,1 @@
+"""k-means. `seeding` and `lloyd` hold the two algorithms; `dense`, `sparse` and `cuda_points` supply their loops."""

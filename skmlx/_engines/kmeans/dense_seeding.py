@@ -1,0 +1,173 @@
+"""k-means++ on dense rows. 16-bit codes cap each candidate's gain, and only the hopefuls are measured exactly."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skmlx._engines.distances import codes
+from skmlx._engines.distances.blocks import LANES
+from skmlx._engines.kmeans.seeding import BLOCK, CpuSeeding, first_least
+from skmlx._engines.kmeans.tasks import chunk_for
+from skmlx._math.distances import quick_squared_distance
+from skmlx._runtime import simd
+from skmlx._runtime.intrinsics import prefetch, trailing_zeros
+from skmlx._runtime.jit import Array, inline, kernel
+from skmlx._runtime.threads import run_chunks, run_tasks
+
+_GROUP = 8  # candidates to a pass: a byte of bits for each row
+_AHEAD = 8
+
+
+@inline
+def _gain(scores: Any, row: int, limits: Array, weights: Array, hopes: Array) -> Any:
+    room, zero = simd.splat(limits[row], _GROUP) - simd.convert(scores, np.float32), simd.splat(np.float32(0), _GROUP)
+    hopes[row] = simd.mask_bits(room > zero)
+    return simd.splat(weights[row], _GROUP) * simd.maximum(room, zero)
+
+
+@kernel
+def _cap_gains(
+    table: codes.Table, group: int, pairs: Array, limits: Array, weights: Array, hopes: Array, caps: Array
+) -> None:
+    """For a group of candidates, write which may be nearer to each row than its seed, and half the most they gain."""
+    first, last = group // 2 * pairs.shape[1] * LANES + group % 2 * _GROUP, len(pairs) - 1
+    half_norms, total = simd.load(table.half_norms, group * _GROUP, _GROUP), simd.splat(0.0, _GROUP)
+    for start in range(0, len(pairs), BLOCK):
+        gains = simd.splat(np.float32(0), _GROUP)
+        for i in range(start, min(start + BLOCK, len(pairs)), 4):
+            # Past the end the last row counts again, which only raises the caps.
+            a, b, c, d = (
+                np.uint64(i),
+                np.uint64(min(i + 1, last)),
+                np.uint64(min(i + 2, last)),
+                np.uint64(min(i + 3, last)),
+            )
+            s0, s1, s2, s3 = codes.score_tile(table.panels, first, half_norms, pairs[a], pairs[b], pairs[c], pairs[d])
+            gains += _gain(s0, a, limits, weights, hopes) + _gain(s1, b, limits, weights, hopes)
+            gains += _gain(s2, c, limits, weights, hopes) + _gain(s3, d, limits, weights, hopes)
+        total += simd.convert(gains, np.float64)
+    simd.store(caps, group * _GROUP, total)
+
+
+class _Change(NamedTuple):
+    """What a seed would do in one chunk: the rows that it takes, their squared distances, and their weighted sums."""
+
+    rows: Array
+    values: Array
+    before: float
+    after: float
+
+
+@kernel
+def _measure(
+    X: Array,
+    seed: Array,
+    weights: Array,
+    closest: Array,
+    hopes: Array,
+    bit: int,
+    start: int,
+    rows: Array,
+    values: Array,
+) -> tuple[int, float, float]:
+    """Among the rows from `start` whose hopes have the bit, list those that a seed takes. Returns count and sums."""
+    n_hopeful, n_whole = 0, len(hopes) & -64
+    for first in range(0, n_whole, 64):
+        marked = simd.load(hopes, first, 64) & simd.splat(np.uint8(bit), 64)
+        bits = simd.mask_bits(marked != simd.splat(np.uint8(0), 64))
+        while bits:
+            rows[n_hopeful], n_hopeful = start + first + trailing_zeros(bits), n_hopeful + 1
+            bits &= bits - np.uint64(1)
+    for rest in range(n_whole, len(hopes)):
+        rows[n_hopeful], n_hopeful = start + rest, n_hopeful + (hopes[rest] & bit != 0)
+    count, before, after = 0, 0.0, 0.0
+    for i in range(n_hopeful):
+        prefetch(X, rows[min(i + _AHEAD, n_hopeful - 1)] * X.shape[1])
+        row = np.uint64(rows[i])
+        value = quick_squared_distance(X[row], seed)
+        if value < closest[row]:
+            rows[count], values[count], count = row, value, count + 1
+            before, after = before + weights[row] * closest[row], after + weights[row] * value
+    return count, before, after
+
+
+@kernel
+def _set_limits(rows: Array, values: Array, unit: float, encoded: codes.Codes, limits: Array) -> None:
+    """A row's limit is the score at which a candidate ties with its seed, raised by all that float32 can lose."""
+    slack = codes.slack(encoded.pairs.shape[1])
+    for i in range(len(rows)):
+        row, reach = np.uint64(rows[i]), np.sqrt(values[i]) * unit + slack
+        square, norm = reach * reach, encoded.norms[row]
+        limits[row] = 0.5 * (square - norm) + 2.0**-22 * (square + norm) + 2.0
+
+
+class DenseSeeding(CpuSeeding):
+    def __init__(self, X: Array, weights: Array, grid: codes.Grid, encoded: codes.Codes, n_threads: int) -> None:
+        super().__init__(weights)
+        self._X, self._grid, self._encoded, self._n_threads = X, grid, encoded, n_threads
+        self._heaviest, self._hopes = weights.max(), np.ones((1, len(X)), np.uint8)
+        self._limits, self._small_weights = np.empty((2, len(X)), np.float32)
+
+    def _over_rows(self, task: Callable[..., Any], row_nanoseconds: float, *args: Any) -> list[Any]:
+        return run_chunks(task, len(self._X), chunk_for(len(self._X), row_nanoseconds, BLOCK), self._n_threads, *args)
+
+    def _change(self, candidate: int, trial: int, start: int, stop: int) -> _Change:
+        rows, values = np.empty(stop - start, np.int64), np.empty(stop - start)
+        seed, hopes = self._X[candidate].astype(np.float64), self._hopes[trial // _GROUP, start:stop]
+        count, *sums = _measure(
+            self._X, seed, self.weights, self.closest, hopes, 1 << trial % _GROUP, start, rows, values
+        )
+        return _Change(rows[:count].copy(), values[:count].copy(), *sums)
+
+    def _adopt(self, change: _Change) -> None:
+        self.lower(change.rows, change.values)
+        _set_limits(change.rows, change.values, self._grid.unit, self._encoded, self._limits)
+
+    def _start(self, candidate: int, start: int, stop: int) -> None:
+        self._small_weights[start:stop] = np.maximum(self.weights[start:stop] / self._heaviest, 1e-30)
+        self.closest[start:stop] = np.inf
+        self._adopt(self._change(candidate, 0, start, stop))
+
+    def _caps(self, candidates: Array) -> Array:
+        """The most that each candidate can gain. Also writes `_hopes`."""
+        table, n_groups = codes.new_table(candidates, self._X.shape[1]), -(-len(candidates) // _GROUP)
+        codes.fill_table(table, self._grid, self._X, 0, len(candidates))
+        if len(self._hopes) < n_groups:
+            self._hopes = np.empty((n_groups, len(self._X)), np.uint8)
+
+        def cap(start: int, stop: int) -> Array:
+            caps, span = np.empty(n_groups * _GROUP), slice(start, stop)
+            rows = self._encoded.pairs[span], self._limits[span], self._small_weights[span]
+            for group in range(n_groups):
+                _cap_gains(table, group, *rows, self._hopes[group, span], caps)
+            return caps
+
+        caps = np.sum(self._over_rows(cap, 1.5 + 0.15 * self._X.shape[1]), axis=0)[: len(candidates)]
+        return caps * (2.001 * self._heaviest) / self._grid.unit**2
+
+    def _add_best(self, candidates: Array) -> int:
+        row_nanoseconds = (8 + 0.4 * self._X.shape[1]) / (1 + self.n_seeds)  # a new seed takes about its share
+        if not self.n_seeds:
+            self._over_rows(self._start, row_nanoseconds, candidates[0])
+            return 0
+        caps, most_gain = self._caps(candidates), -1.0
+        tried: dict[int, list[_Change]] = {}
+        for trial in np.argsort(-caps, kind="stable").tolist():
+            if caps[trial] < most_gain:
+                break
+            tried[trial] = self._over_rows(self._change, row_nanoseconds, candidates[trial], trial)
+            most_gain = max(most_gain, sum(change.before - change.after for change in tried[trial]))
+        best = _best_of(tried, len(candidates))
+        run_tasks(lambda part, _: self._adopt(tried[best][part]), len(tried[best]), self._n_threads)
+        return best
+
+
+def _best_of(tried: dict[int, list[_Change]], n_trials: int) -> int:
+    """Compared by exact sums, since candidates in a far cluster differ by a tiny part of what they gain."""
+    offset = [change.before for change in next(iter(tried.values()))]
+    potentials = np.full(n_trials, np.inf)
+    for trial, changes in tried.items():
+        potentials[trial] = math.fsum(offset + [term for change in changes for term in (change.after, -change.before)])
+    return first_least(potentials)

@@ -1,0 +1,77 @@
+"""Greedy k-means++ (Arthur and Vassilvitskii): of a few rows drawn by squared distance, keep the best."""
+
+import numpy as np
+
+from skmlx._engines.kmeans.points import Points
+from skmlx._runtime.jit import Array, helper, kernel
+
+BLOCK = 256  # rows to a partial sum; threads must lower whole blocks
+
+
+def plus_plus(points: Points, n_clusters: int, random: np.random.RandomState) -> Array:
+    """The rows to start from. It uses `random` as scikit-learn does, so that a seed picks the same ones."""
+    seeding, n_trials = points.seeding(), 2 + int(np.log(n_clusters))
+    draws = (random.random_sample(n_trials if step else 1) for step in range(n_clusters))
+    return np.array([seeding.add_best(seeding.draw(fractions)) for fractions in draws])
+
+
+def first_least(potentials: Array) -> int:
+    """The best trial. Two rows that would take only each other tie, and rounding must not decide between them."""
+    least = potentials.min()
+    return int((potentials <= least + 1e-12 * abs(least)).argmax())
+
+
+@helper(reorder=True)
+def _mass(closest: Array, weights: Array) -> float:
+    total = 0.0
+    for row in range(len(closest)):
+        total += weights[row] * closest[row]
+    return total
+
+
+@kernel
+def _lower(rows: Array, values: Array, weights: Array, closest: Array, masses: Array) -> None:
+    for i in range(len(rows)):
+        closest[rows[i]], block = values[i], rows[i] // BLOCK
+        if i + 1 == len(rows) or rows[i + 1] // BLOCK != block:
+            masses[block] = _mass(closest[block * BLOCK : (block + 1) * BLOCK], weights[block * BLOCK :])
+
+
+@kernel
+def _draw(cumulative: Array, weights: Array, closest: Array, blocks: Array, targets: Array, rows: Array) -> None:
+    for i in range(len(targets)):
+        block, rows[i] = blocks[i], 0
+        total = cumulative[block - 1] if block else 0.0
+        for row in range(block * BLOCK, min(len(closest), (block + 1) * BLOCK)):
+            mass = weights[row] * closest[row]
+            if mass > 0:  # so that rounding cannot land on a row that is already a seed
+                rows[i], total = row, total + mass
+                if total > targets[i]:
+                    break
+
+
+class CpuSeeding:
+    """What dense and sparse `Seeding` share."""
+
+    def __init__(self, weights: Array) -> None:
+        self.weights, self.closest, self.n_seeds = weights, np.ones(len(weights)), 0
+        self._masses = np.add.reduceat(weights, np.arange(0, len(weights), BLOCK))
+
+    def draw(self, fractions: Array) -> Array:
+        cumulative, rows = self._masses.cumsum(), np.empty(len(fractions), np.int64)
+        targets = fractions * cumulative[-1]
+        _draw(cumulative, self.weights, self.closest, cumulative.searchsorted(targets), targets, rows)
+        return rows
+
+    def add_best(self, candidates: Array) -> int:
+        best = self._add_best(candidates)
+        self.n_seeds += 1
+        return int(candidates[best])
+
+    def _add_best(self, candidates: Array) -> int:
+        """Lower the distances for the best candidate, and return its place in the list."""
+        raise NotImplementedError
+
+    def lower(self, rows: Array, values: Array) -> None:
+        """Set the squared distances of some rows, given in ascending order."""
+        _lower(rows, values, self.weights, self.closest, self._masses)

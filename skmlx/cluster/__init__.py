@@ -1,0 +1,5 @@
+"""Clustering."""
+
+from skmlx.cluster._kmeans import KMeans
+
+__all__ = ["KMeans"]

@@ -1,0 +1,286 @@
+"""k-means clustering."""
+
+import itertools
+import warnings
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import assert_all_finite, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from skmlx._base.device import check_device_features, like_input, on_host, uses_gpu
+from skmlx._base.estimator import N_JOBS, Estimator
+from skmlx._base.inputs import check_features, check_matrix, check_weights
+from skmlx._base.memory import require_memory
+from skmlx._base.progress import progress
+from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
+from skmlx._engines.distances.index import BruteIndex, dense
+from skmlx._engines.kmeans.dense import DensePoints
+from skmlx._engines.kmeans.lloyd import Lloyd, inertia
+from skmlx._engines.kmeans.points import Points
+from skmlx._engines.kmeans.seeding import plus_plus
+from skmlx._engines.kmeans.sparse import SparsePoints
+from skmlx._math.distances import Euclidean
+from skmlx._runtime.devices import is_device_array, to_host
+from skmlx._runtime.jit import Array
+from skmlx._runtime.threads import thread_count
+
+_FEW_PRODUCTS = 2**19  # up to here, plain distances beat setting up the codes
+_BATCH_ENTRIES = {"cpu": 2**24, "cuda": 2**28}
+
+
+def _count_clusters(labels: Any, n_clusters: int) -> int:
+    found = int(np.count_nonzero(np.bincount(labels[:: 1 + len(labels) // (256 * n_clusters)])))  # a sample may do
+    return found if found == n_clusters else int(np.count_nonzero(np.bincount(labels)))
+
+
+def _same_clusters(labels: Array, others: Array, n_clusters: int) -> bool:
+    renamed = np.empty(n_clusters, others.dtype)
+    renamed[labels] = others
+    return bool((renamed[labels] == others).all())
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+    """Splits the rows into clusters, each row going to the nearest of the clusters' means.
+
+    From given centres it takes exactly the steps of Lloyd's algorithm, though it computes few of the distances.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+        How many clusters to form.
+    init : {"k-means++", "random"}, array of shape (n_clusters, n_features) or callable, default="k-means++"
+        The first centres: rows chosen to lie far apart, rows drawn by weight, the given points, or what
+        `init(X, n_clusters, random_state=...)` returns.
+    n_init : "auto" or int, default="auto"
+        Runs from different first centres, of which the one with the least inertia is kept. "auto" is 10 for
+        "random" and for a callable, and otherwise 1.
+    max_iter : int, default=300
+        The most iterations in a run.
+    tol : float, default=1e-4
+        A run stops once the centres' squared moves add up to at most this times the features' mean variance.
+    verbose : int, default=0
+        Show a progress bar.
+    random_state : int, RandomState or None, default=None
+        Seeds the choice of first centres.
+    copy_x : bool, default=True
+        Makes no difference, because X is never modified and need not be copied.
+    algorithm : {"lloyd", "elkan"}, default="lloyd"
+        Both name the same steps, and one method serves them.
+    n_jobs : int, default=None
+        Threads. None uses every core. The result does not depend on it.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where to compute.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The centres, in float32 if X was.
+    labels_ : ndarray of shape (n_samples,)
+        Each training row's nearest centre; in a tie, the first.
+    inertia_ : float
+        The weighted sum of the rows' squared distances to their centres.
+    n_iter_ : int
+        The iterations of the run that was kept.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of str
+        Their names, if X had names.
+    """
+
+    _parameter_constraints: dict[str, Any] = {
+        "n_clusters": [Interval(Integral, 1, None, closed="left")],
+        "init": [StrOptions({"k-means++", "random"}), callable, "array-like"],
+        "n_init": [StrOptions({"auto"}), Interval(Integral, 1, None, closed="left")],
+        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "verbose": ["verbose"],
+        "random_state": ["random_state"],
+        "copy_x": ["boolean"],
+        "algorithm": [StrOptions({"lloyd", "elkan"})],
+        "n_jobs": N_JOBS,
+        "device": [StrOptions({"cpu", "cuda"})],
+    }
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.n_clusters, self.init, self.n_init, self.max_iter, self.tol = n_clusters, init, n_init, max_iter, tol
+        self.verbose, self.random_state, self.copy_x, self.algorithm = verbose, random_state, copy_x, algorithm
+        self.n_jobs, self.device = n_jobs, device
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.device == "cpu"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "cluster_centers_")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: on_host(value) for name, value in super().__getstate__().items()}
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def _check_rows(self, X: Any, *, reset: bool, scans: bool = True) -> Any:
+        """`scans` says that the caller's own pass over dense rows will show any that are not finite."""
+        if uses_gpu(self, X):
+            if is_device_array(X):
+                return check_device_features(self, X, reset=reset)
+            if sparse.issparse(X):
+                raise ValueError("device='cuda' clusters dense rows. For sparse input, set device='cpu'.")
+        finite = not (scans and self.device == "cpu" and isinstance(X, np.ndarray) and X.size > _FEW_PRODUCTS)
+        return check_features(self, X, reset=reset, accept_sparse=("csr",), finite=finite)
+
+    def _points(self, X: Any, weights: Array | None) -> Points:
+        if self.device == "cuda":
+            from skmlx._engines.kmeans.cuda_points import CudaPoints
+
+            return CudaPoints(X, weights)
+        kind = SparsePoints if sparse.issparse(X) else DensePoints
+        return kind(X, np.ones(X.shape[0]) if weights is None else weights, thread_count(self.n_jobs))
+
+    @fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of X. A row of weight zero has no effect, though it gets a label. `y` is unused."""
+        self.__dict__.pop("cluster_centers_", None)  # should this fit fail, half of the last must not predict
+        rows = self._check_rows(X, reset=True)
+        weights = _check_weights(sample_weight, rows)
+        kept = rows
+        if weights is not None and not weights.all():
+            kept, weights = rows[np.flatnonzero(weights)], weights[weights > 0]
+        if kept.shape[0] < self.n_clusters:
+            counted = "" if kept is rows else ", counting only rows of positive weight"
+            raise ValueError(f"n_samples={kept.shape[0]} should be >= n_clusters={self.n_clusters}{counted}.")
+        require_memory(40 * self.n_clusters * rows.shape[1], "Holding the centres", "Use fewer clusters or features.")
+
+        centres, labels, self.inertia_, self.n_iter_ = self._best_run(kept, weights)
+        self.cluster_centers_ = centres
+        self.labels_ = like_input(labels if kept is rows else self._labels(rows), X)
+        if (n_found := _count_clusters(labels, self.n_clusters)) < self.n_clusters:
+            warnings.warn(
+                f"Number of distinct clusters ({n_found}) found smaller than n_clusters ({self.n_clusters}). "
+                "Possibly due to duplicate points in X.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return self
+
+    def _best_run(self, X: Any, weights: Array | None) -> tuple[Array, Any, float, int]:
+        points, random, n_runs = self._points(X, weights), check_random_state(self.random_state), self._n_runs()
+        with np.errstate(over="ignore", invalid="ignore"):
+            variance = points.variance()
+        if not np.isfinite(variance * X.shape[0] * X.shape[1]):
+            assert_all_finite(on_host(X), input_name="X", estimator_name="KMeans")
+            raise ValueError("The squared distances between the rows are too large for float64. Rescale X.")
+
+        def fitted() -> dict[str, Any]:
+            return {"cluster_centers_": run.centres.astype(X.dtype), "n_iter_": run.n_steps}
+
+        best: Any = None
+        with progress(self, n_runs * self.max_iter, fitted=fitted, X=X) as steps:
+            for _ in range(n_runs):
+                run = Lloyd(points, self._first_centres(X, points, random), self.tol * variance)
+                converged = any(run.step() for _ in itertools.islice(steps, self.max_iter))
+                centres, labels, value = run.finish(X.dtype)
+                if best is None or (
+                    value < best[2] and not _same_clusters(to_host(labels), to_host(best[1]), len(centres))
+                ):
+                    best = centres, labels, value, run.n_steps
+                if not converged and run.n_steps < self.max_iter:  # a callback has ended the fit
+                    break
+        return best
+
+    def _n_runs(self) -> int:
+        is_given = not (isinstance(self.init, str) or callable(self.init))
+        if self.n_init == "auto":
+            return 1 if is_given or self.init == "k-means++" else 10
+        if is_given and self.n_init != 1:
+            message = f"Explicit initial center position passed: performing only one init, not n_init={self.n_init}."
+            warnings.warn(message, RuntimeWarning, stacklevel=5)
+        return 1 if is_given else int(self.n_init)
+
+    def _first_centres(self, X: Any, points: Points, random: np.random.RandomState) -> Array:
+        if isinstance(self.init, str):
+            if self.init == "k-means++":
+                return points.rows(plus_plus(points, self.n_clusters, random))
+            weights = to_host(points.weights)
+            return points.rows(random.choice(len(weights), self.n_clusters, replace=False, p=weights / weights.sum()))
+        given = self.init(X, self.n_clusters, random_state=random) if callable(self.init) else self.init
+        centres = check_matrix(dense(on_host(given)), self, name="init")
+        for axis, size, what in ((0, self.n_clusters, "clusters"), (1, X.shape[1], "features of the data")):
+            if centres.shape[axis] != size:
+                raise ValueError(
+                    f"The shape of the initial centers {centres.shape} does not match the number of {what} {size}."
+                )
+        return centres
+
+    def _centres_for(self, X: Any) -> Array:
+        if not self.__sklearn_is_fitted__():  # asked first, because the full check is slow beside one row
+            check_is_fitted(self)
+        centres = np.array(self.cluster_centers_, np.float64, order="C")
+        if centres.ndim != 2 or not len(centres) or centres.shape[1] != X.shape[1] or not np.isfinite(centres).all():
+            raise ValueError(f"cluster_centers_ must be finite and have {X.shape[1]} columns.")  # users do edit it
+        return centres
+
+    def _batches(self, X: Any, weights: Array | None = None) -> Iterator[Points]:
+        step = 1 + _BATCH_ENTRIES[self.device] // (8 + X.size // X.shape[0])
+        for start in range(0, X.shape[0], step):
+            span = slice(start, start + step)
+            yield self._points(X[span] if X.shape[0] > step else X, None if weights is None else weights[span])
+
+    def _labels(self, X: Any) -> Any:
+        centres = self._centres_for(X)
+        if self.device == "cpu" and not sparse.issparse(X) and len(X) * (centres.size + 200) <= _FEW_PRODUCTS:
+            return BruteIndex(Euclidean(), centres).nearest(X, 1, 1)[1][:, 0].astype(np.int32)
+        return np.concatenate([points.nearest(centres) for points in self._batches(X)])
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Cluster the rows, and return `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Cluster the rows, and return their distances to the centres."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def predict(self, X: Any) -> Any:
+        """Each row's nearest centre; in a tie, the first."""
+        return like_input(self._labels(self._check_rows(X, reset=False)), X)
+
+    def transform(self, X: Any) -> Any:
+        """The distances from the rows to the centres, of shape (n_samples, n_clusters)."""
+        rows = self._check_rows(X, reset=False, scans=False)
+        centres, dtype = self._centres_for(rows), np.result_type(rows.dtype, self.cluster_centers_.dtype)
+        require_memory(2 * dtype.itemsize * rows.shape[0] * len(centres), "The matrix of distances", "Use batches.")
+        parts = [like_input(points.distances(centres, dtype), rows) for points in self._batches(rows)]
+        return like_input(np.concatenate(parts) if len(parts) > 1 else parts[0], X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the inertia of these rows."""
+        rows = self._check_rows(X, reset=False)
+        centres, batches = self._centres_for(rows), self._batches(rows, _check_weights(sample_weight, rows))
+        return -sum(inertia(points, centres, points.nearest(centres)) for points in batches)
+
+
+def _check_weights(sample_weight: Any, X: Any) -> Array | None:
+    return None if sample_weight is None else check_weights(on_host(sample_weight), np.empty((X.shape[0], 0)))

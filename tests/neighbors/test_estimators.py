@@ -1,0 +1,173 @@
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn.neighbors
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+from sklearn.exceptions import NotFittedError
+
+from skmlx import neighbors
+from skmlx.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+from tests.support import assert_passes_estimator_checks, run_python, saved_copies
+
+VOTERS = [KNeighborsClassifier, KNeighborsRegressor]
+
+
+def outputs(model, X):
+    return getattr(model, "predict_proba", model.predict)(X)
+
+
+@pytest.mark.parametrize("kind", [NearestNeighbors, *VOTERS])
+def test_estimator_checks(kind):
+    assert_passes_estimator_checks(kind())
+
+
+@pytest.mark.parametrize("kind", VOTERS)
+@pytest.mark.parametrize("weights", ["uniform", "distance", np.cos])
+@pytest.mark.parametrize("shape", [(200,), (200, 3)])
+def test_predictions_are_those_of_scikit_learn(kind, weights, shape, rng):
+    X, y = rng.random((230, 4)), rng.integers(0, 4, shape)
+    ours, theirs = (
+        make(6, weights=weights).fit(X[:200], y) for make in (kind, getattr(sklearn.neighbors, kind.__name__))
+    )
+    for queries in (X[190:], None):
+        assert_allclose(ours.predict(queries), theirs.predict(queries))
+        assert_allclose(outputs(ours, queries), outputs(theirs, queries))
+
+
+def test_softmax_weights_survive_large_distances(rng):
+    X, y = rng.normal(size=(50, 2)), rng.normal(size=50)
+    queries = X[:5] + 1e4
+    model = KNeighborsRegressor(50, weights="softmax").fit(X, y)
+    assert_allclose(model.predict(queries), softmax(-cdist(queries, X), axis=1) @ y)
+
+
+@pytest.mark.parametrize("kind", VOTERS)
+@pytest.mark.parametrize("weights", ["uniform", "distance", "softmax"])
+@pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
+def test_sample_weights_are_repeated_rows(kind, weights, metric, rng):
+    X, y, counts = rng.integers(0, 6, (60, 2)), rng.integers(0, 3, 60), rng.integers(0, 4, 60)
+    y[0], counts[0] = 9, 0
+    rows = cdist(X, X) if metric == "precomputed" else X
+    weighted = kind(7, weights=weights, metric=metric).fit(rows, y, sample_weight=counts)
+    repeated = kind(7, weights=weights).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    assert_allclose(outputs(weighted, rows), outputs(repeated, X))
+    assert counts[weighted.kneighbors(rows)[1]].all()
+
+
+def test_fractions_of_rows(rng):
+    X, y, counts = rng.normal(size=(80, 2)), rng.normal(size=80), rng.integers(1, 6, 80)
+    quartered = KNeighborsRegressor(3).fit(X, y, sample_weight=counts / 4)
+    assert_allclose(quartered.predict(X), KNeighborsRegressor(12).fit(X, y, sample_weight=counts).predict(X))
+    left_out = KNeighborsRegressor(3).fit(X[1:], y[1:], sample_weight=counts[1:] / 4)
+    assert quartered.predict(None)[0] == pytest.approx(left_out.predict(X[:1])[0])
+    with pytest.raises(ValueError, match="must add up to at least n_neighbors"):
+        KNeighborsRegressor(3).fit(X, y, sample_weight=counts / counts.sum()).predict(X)
+
+
+def test_rows_with_no_distance_have_no_say():
+    X, y = [[0, np.nan], [1, np.nan], [np.nan, 5]], [1.0, 3.0, 100.0]
+    model = KNeighborsRegressor(3, weights="distance", metric="nan_euclidean").fit(X, y)
+    assert_allclose(model.predict([[0.5, np.nan], [np.nan, np.nan]]), [2, np.mean(y)])
+
+
+def test_a_row_among_duplicates_is_not_its_own_neighbour():
+    assert NearestNeighbors(n_neighbors=2).fit(np.ones((5, 1))).kneighbors()[1].tolist() == [
+        [1, 2],
+        [0, 2],
+        *[[0, 1]] * 3,
+    ]
+
+
+def test_a_precomputed_graph_without_its_diagonal_keeps_the_nearest(rng):
+    X = rng.normal(size=(30, 2))
+    graph = neighbors.kneighbors_graph(X, 4, mode="distance")
+    found = NearestNeighbors(n_neighbors=3, metric="precomputed").fit(graph).kneighbors()
+    assert_array_equal(found, NearestNeighbors(n_neighbors=3).fit(X).kneighbors())
+
+
+def test_containers_change_nothing_and_are_not_changed(rng):
+    X = rng.integers(0, 5, (200, 20)).astype(float)
+    X.setflags(write=False)
+    expected = NearestNeighbors(metric="cosine").fit(X).kneighbors(X)
+    wide = sparse.csr_array(X)
+    wide.indices, wide.indptr = wide.indices.astype(np.int64), wide.indptr.astype(np.int64)
+    for held in (np.asfortranarray(X), X.repeat(2, axis=1)[:, ::2], pd.DataFrame(X).astype("Int64"), wide):
+        assert_array_equal(NearestNeighbors(metric="cosine").fit(held).kneighbors(held), expected)
+    assert_array_equal(NearestNeighbors(metric="cosine").fit(X).kneighbors(wide), expected)
+    assert_array_equal(wide.toarray(), X)
+
+
+def test_batches_of_queries_join_up(rng, monkeypatch):
+    X, y = rng.normal(size=(50, 3)), rng.integers(0, 3, 50)
+    voter, searcher = KNeighborsClassifier().fit(X, y), NearestNeighbors().fit(X)
+
+    def answers():
+        return voter.predict_proba(None), searcher.kneighbors(X), searcher.radius_neighbors_graph().toarray()
+
+    expected = answers()
+    monkeypatch.setattr(neighbors._search, "_BATCH_ENTRIES", 40)
+    monkeypatch.setattr(neighbors._voting, "_BATCH_ENTRIES", 100)
+    for found, whole in zip(answers(), expected, strict=True):
+        assert_array_equal(found, whole)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "error", "message"),
+    [
+        ({"metric_params": {"w": [1, 2]}}, ValueError, "w must hold 3"),
+        ({"metric_params": {"w": [1, -2, 1]}}, ValueError, "none negative"),
+        ({"metric": "cosine", "metric_params": {"V": 1}}, TypeError, "no parameter 'V'"),
+        ({"metric": "seuclidean"}, ValueError, "needs the parameter V"),
+        ({"metric": "mahalanobis"}, ValueError, "needs the parameter V or VI"),
+        ({"metric": "haversine"}, ValueError, "2 dimensions"),
+        ({"metric": "cosine", "algorithm": "kd_tree"}, ValueError, "not valid for a k-d tree"),
+        ({"metric": "precomputed"}, ValueError, "must be square"),
+    ],
+    ids=str,
+)
+def test_bad_settings_are_named_and_leave_no_half_fitted_model(parameters, error, message):
+    model = NearestNeighbors().fit(np.eye(9))
+    with pytest.raises(error, match=message):
+        model.set_params(**parameters).fit(np.ones((6, 3)))
+    with pytest.raises(NotFittedError):
+        model.kneighbors(np.ones((1, 3)))
+
+
+@pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
+def test_bad_queries_are_named(algorithm, rng):
+    X = rng.normal(size=(200, 2))
+    model = NearestNeighbors(algorithm=algorithm).fit(X)
+    with pytest.raises(ValueError, match="too large for float64"):
+        model.kneighbors(X * 1e200)
+    with pytest.raises(ValueError, match="not negative"):
+        model.radius_neighbors(X, -1)
+    with pytest.raises(ValueError, match="n_neighbors < n_samples_fit"):
+        model.kneighbors(None, 200)
+
+
+@pytest.mark.parametrize("kind", VOTERS)
+def test_saved_models_predict(kind, rng, tmp_path):
+    X, y = rng.normal(size=(200, 2)), rng.integers(0, 3, 200)
+    model = kind().fit(X, y, sample_weight=rng.integers(0, 3, 200))
+    for copy in saved_copies(model, tmp_path):
+        assert_array_equal(outputs(copy, X), outputs(model, X))
+
+
+@pytest.mark.slow
+def test_scikit_learns_own_estimators_work_under_the_patch():
+    script = """
+import numpy as np, skmlx
+skmlx.patch_sklearn()
+from sklearn.cluster import DBSCAN, SpectralClustering
+from sklearn.manifold import Isomap, LocallyLinearEmbedding
+X = np.random.default_rng(0).normal(size=(80, 3))
+for model in (Isomap(), LocallyLinearEmbedding()):
+    assert model.fit(X).transform(X).shape == (80, 2)
+for model in (DBSCAN(), SpectralClustering(2, affinity="nearest_neighbors")):
+    assert model.fit_predict(X).shape == (80,)
+print("done")
+"""
+    assert "done" in run_python("-c", script)
