@@ -1,0 +1,1 @@
+"""Word vectors: learning them by skip-gram, and the files that hold them."""

@@ -1,0 +1,68 @@
+"""Document frequencies, and the step from counts to tf-idf weights."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from skmlx._math.rows import as_rows
+from skmlx._runtime.jit import Array, kernel, readonly
+from skmlx._runtime.threads import run_chunks
+
+_ENTRIES_PER_TASK = 2**17
+
+
+def document_frequencies(X: Any) -> Array:
+    """In how many rows of a canonical CSR matrix each column is not zero."""
+    frequencies = np.zeros(X.shape[1], np.int64)
+    _tally(as_rows(X).indices, X.data != 0, frequencies)  # type: ignore[union-attr]
+    return frequencies
+
+
+def weigh(X: Any, idf: Array | None, sublinear: bool, relative: bool, norm: str | None, n_threads: int) -> None:
+    """Turn the floating-point counts of a canonical CSR matrix into weights, in place."""
+    idf = readonly(np.empty(0) if idf is None else np.ascontiguousarray(idf, np.float64))
+    chunk = max(1, _ENTRIES_PER_TASK * X.shape[0] // (X.nnz + 1))
+    power = {None: 0, "l1": 1, "l2": 2}[norm]
+    arrays = X.data, readonly(X.indices), readonly(X.indptr), idf
+    run_chunks(_weigh_rows, X.shape[0], chunk, n_threads, *arrays, bool(sublinear), bool(relative), power)
+
+
+@kernel
+def _tally(columns: Array, present: Array, frequencies: Array) -> None:
+    for i in range(len(columns)):
+        frequencies[columns[i]] += present[i]
+
+
+@kernel
+def _weigh_rows(
+    data: Array,
+    indices: Array,
+    indptr: Array,
+    idf: Array,
+    sublinear: bool,
+    relative: bool,
+    power: int,
+    start: int,
+    stop: int,
+) -> None:
+    """Rewrite `data`. `power` is that of the norm, or 0 for none; an empty `idf` stands for ones."""
+    for row in range(start, stop):
+        entries = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
+        length = size = 0.0
+        for i in entries:
+            weight = np.float64(data[i])
+            if weight == 0:
+                continue
+            length += weight
+            if sublinear and weight != 1:
+                weight = np.float64(1 + math.log(weight))
+            if len(idf):
+                weight *= idf[np.uint64(indices[i])]
+            size += weight * weight if power == 2 else abs(weight)
+            data[i] = weight
+        # A norm cancels the division by the length.
+        divisor = math.sqrt(size) if power == 2 else size if power == 1 else length if relative else 1.0
+        if divisor != 0:
+            for i in entries:
+                data[i] /= divisor
