@@ -1,0 +1,1 @@
+"""Statistics of columns, and the maps from a row of features to another."""
