@@ -1,0 +1,94 @@
+"""Entropy and its relatives. All are in nats, unless `base` says otherwise: 2 gives bits."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+
+from skmlx._runtime.jit import Array
+from skmlx.metrics._labels import Labels, code_pairs, read_target
+from skmlx.metrics._options import refuse_option
+
+
+def entropy(p: Any, *, base: float | None = None) -> Any:
+    """`-sum(p * log(p))`, for probabilities or counts along the last axis, which are scaled to sum to 1."""
+    return _in_base(special.entr(_distribution(p, "p")).sum(axis=-1), base)
+
+
+def cross_entropy(p: Any, q: Any, *, base: float | None = None) -> Any:
+    """`-sum(p * log(q))`, for probabilities or counts along the last axis; infinite if only q rules one out."""
+    return _in_base(0 - special.xlogy(*_distributions(p, q)).sum(axis=-1), base)
+
+
+def kl_divergence(p: Any, q: Any, *, base: float | None = None) -> Any:
+    """`sum(p * log(p / q))`, for probabilities or counts along the last axis; infinite if only q rules one out."""
+    return _in_base(np.maximum(special.rel_entr(*_distributions(p, q)).sum(axis=-1), 0), base)
+
+
+def conditional_entropy(x: Any, y: Any = None, *, base: float | None = None) -> float:
+    """H(x | y): the uncertainty about x that is left once y is known.
+
+    Pass two vectors of labels, or one table of joint counts or probabilities with a row for each value of x.
+    """
+    joint, _, of_y = _joint_distribution(x, y)
+    return _in_base(max(0.0, -special.rel_entr(joint, of_y).sum()), base)
+
+
+def mutual_information(x: Any, y: Any = None, *, base: float | None = None) -> float:
+    """I(x; y) = H(x) - H(x | y): what either tells about the other.
+
+    Pass two vectors of labels, or one table of joint counts or probabilities.
+    """
+    joint, of_x, of_y = _joint_distribution(x, y)
+    return _in_base(max(0.0, (joint * (np.log(joint / of_x) - np.log(of_y))).sum()), base)
+
+
+def _in_base(nats: Any, base: float | None) -> Any:
+    if base is not None:
+        if not isinstance(base, Real) or not 0 < base < math.inf or base == 1:
+            refuse_option("base", base, "a positive number other than 1, or None")
+        nats = nats / math.log(base)
+    return nats if np.ndim(nats) else float(nats)
+
+
+def _distribution(counts: Any, name: str) -> Array:
+    try:
+        counts = np.asarray(counts, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold probabilities or counts, not labels: {error}") from error
+    if not counts.ndim or not counts.size or not 0 <= counts.min() <= counts.max() < np.inf:
+        raise ValueError(f"{name} must be an array of probabilities or counts, finite and not negative.")
+    totals = counts.sum(axis=-1, keepdims=True)
+    if not totals.all():
+        raise ValueError(f"{name} sums to zero, so it is not a distribution.")
+    return counts / totals
+
+
+def _distributions(p: Any, q: Any) -> tuple[Array, Array]:
+    p, q = _distribution(p, "p"), _distribution(q, "q")
+    if p.shape[-1] != q.shape[-1]:
+        raise ValueError(f"p has {p.shape[-1]} outcomes, but q has {q.shape[-1]}.")
+    return p, q
+
+
+def _joint_distribution(x: Any, y: Any) -> tuple[Array, Array, Array]:
+    """For each pair of values that occurs: its probability, that of its x, and that of its y."""
+    if y is None:
+        if np.ndim(x) != 2:
+            raise ValueError("Pass two vectors of labels, or one two-dimensional table of joint counts.")
+        table = sparse.coo_array(_distribution(np.ravel(x), "The table").reshape(np.shape(x)))
+        rows, columns, counts = table.row, table.col, table.data
+    else:
+        first, second = read_target(x, "x"), read_target(y, "y")
+        if not isinstance(first, Labels) or not isinstance(second, Labels):
+            raise ValueError("x and y must be vectors of discrete labels. Put continuous values into bins first.")
+        if len(first.codes) != len(second.codes):
+            raise ValueError(f"x has {len(first.codes)} labels, but y has {len(second.codes)}.")
+        rows, columns, counts = code_pairs(first, second, None)
+        if len(counts) == len(first.codes):  # not yet merged
+            cells, counts = np.unique(rows * len(second.levels) + columns, return_counts=True)
+            rows, columns = np.divmod(cells, len(second.levels))
+    total = counts.sum()
+    return counts / total, np.bincount(rows, counts)[rows] / total, np.bincount(columns, counts)[columns] / total
