@@ -107,8 +107,8 @@ def _has_sound_shapes(store: TreeStore) -> bool:
     )
 
 
-def arrange(store: TreeStore, n_features: int) -> Layout:
-    """Check a store, which may have come from a file, and lay it out."""
+def checked(store: TreeStore, n_features: int) -> tuple[TreeStore, Array, Array]:
+    """A store, which may have come from a file, made safe to index; with each feature's kind and each tree's plan."""
     damaged = ValueError("The model's trees are damaged: a node points outside the model.")
     store = TreeStore(
         *(readonly(np.require(a, dtype, ["C", "A", "E"])) for a, dtype in zip(store, _DTYPES, strict=True))
@@ -118,7 +118,11 @@ def arrange(store: TreeStore, n_features: int) -> Layout:
     kinds, plans = np.zeros(n_features, np.uint8), np.empty((store.n_trees, 3), np.int64)
     if not _survey(store, kinds, np.zeros(len(store.feature), np.int32), plans):
         raise damaged
+    return store, kinds, plans
 
+
+def arrange(store: TreeStore, n_features: int) -> Layout:
+    store, kinds, plans = checked(store, n_features)
     numeric, categorical = np.flatnonzero(kinds == _NUMBER), np.flatnonzero(kinds == _CATEGORY)
     features = np.concatenate([numeric, categorical]).astype(np.uint32)
     offsets = np.zeros(n_features, np.uint32)

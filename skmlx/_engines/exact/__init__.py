@@ -1,0 +1,1 @@
+"""The exact tree grower behind decision trees, forests and classical gradient boosting."""

@@ -1,0 +1,65 @@
+"""Read one column's keys for the rows of a node."""
+
+import numpy as np
+from numba import uint32, uint64
+
+from skmlx._engines.exact.state import TOP_KEY, Record
+from skmlx._runtime import simd
+from skmlx._runtime.intrinsics import leading_zeros, select
+from skmlx._runtime.jit import Array, helper, inline
+
+
+@inline
+def prefers_entries(column: Record, n_rows: int) -> bool:
+    return column.dense_at < 0 or 0 <= column.n_entries < n_rows
+
+
+@inline
+def read_dense(dense: Array, column: Record, rows: Array, start: int, n: int, keys: Array) -> tuple[int, int]:
+    """Write the keys of `rows[start : start + n]`, and return the lowest and the highest."""
+    origin, log_width = column.dense_at, np.int64(column.log_width)
+    mask, low, high = (1 << (8 << log_width)) - 1, TOP_KEY, 0
+    for i in range(n):
+        word = simd.load(dense, origin + (np.int64(rows[uint64(start + i)]) << log_width), 4)
+        key = simd.lane(simd.reinterpret(word, uint32), 0) & mask
+        keys[i], low, high = key, select(key < low, key, low), select(key > high, key, high)
+    return low, high
+
+
+@helper
+def read_entries(
+    entries: Array, column: Record, rows: Array, places: Array, start: int, n: int, keys: Array, items: Array
+) -> tuple[int, int, int]:
+    """Write the keys that the column lists for a node's rows, and those rows' places in the node.
+
+    Return how many there are, and the node's lowest and highest key.
+    """
+    first, n_entries, found = column.first_entry, np.int64(column.n_entries), uint64(0)
+    if n_entries < 3 * n * (64 - leading_zeros(uint64(n_entries))):
+        for entry in range(first, first + n_entries):
+            item = uint32(places[entries[uint64(2 * entry)]] - start)
+            keys[found], items[found] = entries[uint64(2 * entry + 1)], item
+            found += uint64(item < n)
+    elif n_entries:
+        for i in range(n):
+            row, entry, span = rows[uint64(start + i)], first, n_entries
+            while span > 1:
+                half = span >> 1
+                entry, span = select(entries[uint64(2 * (entry + half))] <= row, entry + half, entry), span - half
+            keys[found], items[found] = entries[uint64(2 * entry + 1)], i
+            found += uint64(entries[uint64(2 * entry)] == row)
+    m = np.int64(found)
+    low = high = np.int64(column.zero if m < n else keys[0])
+    for i in range(m):
+        low, high = min(low, np.int64(keys[i])), max(high, np.int64(keys[i]))
+    return m, low, high  # type: ignore[return-value]
+
+
+@helper
+def take(keys: Array, items: Array, m: int, low: int, high: int, flip: int, to_keys: Array, to_items: Array) -> int:
+    """Copy the keys in [low, high], with the bits of `flip` inverted, and their items. Return how many."""
+    found = uint64(0)
+    for i in range(m):
+        to_keys[found], to_items[found] = keys[i] ^ flip, items[i]
+        found += uint64(uint64(keys[i] - low) <= uint64(high - low))
+    return np.int64(found)  # type: ignore[return-value]

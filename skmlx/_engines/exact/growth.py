@@ -1,0 +1,212 @@
+"""Grow a tree, depth first or best first, with no recursion. Nodes are appended to arrays that several trees share."""
+
+import numpy as np
+from numba import uint64
+
+from skmlx._engines.exact.categories import Categories, write_bits
+from skmlx._engines.exact.columns import read_dense, read_entries
+from skmlx._engines.exact.medians import Medians, summarise_medians
+from skmlx._engines.exact.search import find_split
+from skmlx._engines.exact.sorting import ITEM
+from skmlx._engines.exact.state import (
+    ENTROPY,
+    KEYS,
+    MISSING_KEY,
+    TAKEN_ITEMS,
+    TAKEN_KEYS,
+    TOP_KEY,
+    Record,
+    Table,
+    Work,
+)
+from skmlx._engines.exact.summary import summarise_classes, summarise_numbers
+from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT
+from skmlx._math.streams import draw
+from skmlx._runtime.intrinsics import select
+from skmlx._runtime.jit import Array, helper, inline, kernel
+
+_KEYS_A_CALL = 2**26  # then the kernel returns, so that Ctrl-C is heard
+_NO_PAIR = 2**63 - 1
+
+
+@inline
+def _open_node(node: Record, start: int, stop: int, depth: int, lower: float, upper: float) -> None:
+    node.start, node.stop, node.depth, node.lower, node.upper, node.child = start, stop, depth, lower, upper, LEAF
+
+
+@kernel
+def plant(
+    growths: Array,
+    nodes: Array,
+    weights: Array,
+    seed: int,
+    rows: Array,
+    places: Array,
+    features: Array,
+    constant: Array,
+    pending: Array,
+) -> None:
+    """Start a tree on the rows that have weight."""
+    growth, n, total = growths[0], 0, 0.0
+    for row in range(len(weights)):
+        rows[uint64(n)] = row
+        n, total = n + (weights[row] > 0), total + weights[row]
+    for row in range(len(places)):
+        places[row] = len(places)
+    for i in range(n if len(places) else 0):
+        places[rows[i]] = i
+    for feature in range(len(features)):
+        features[feature], constant[feature, 0], constant[feature, 1] = feature, 0, 0
+    pending[0], root = growth.n_nodes, nodes[growth.n_nodes]
+    _open_node(root, 0, n, 0, -np.inf, np.inf)
+    root.seed, growth.weight, growth.n_nodes = draw(seed, 0), total, growth.n_nodes + 1
+    growth.n_pending, growth.n_frontier, growth.n_leaves = 1, 0, 1
+
+
+@helper
+def _partition(node: Record, rows: Array, keys: Array, spare: Array, cut: int, missing_left: bool, at: float) -> None:
+    """Move the node's rows whose keys are above `cut` after the others, in order, and describe the threshold."""
+    start, n = np.int64(node.start), np.int64(node.stop - node.start)
+    skipped = np.int64(not missing_left)  # so that the missing key wraps round to the top
+    left, right, below, above, has_missing = uint64(start), uint64(0), 0, _NO_PAIR, False
+    for i in range(n):
+        key, row = np.int64(keys[i]), rows[uint64(start + i)]
+        rows[left] = spare[right] = row
+        goes_right = uint64(uint64(key - skipped) > uint64(cut - skipped))
+        left, right, pair = left + (goes_right ^ uint64(1)), right + goes_right, key << 32 | row
+        low, high = select(key <= cut, pair, 0), select(key <= cut, _NO_PAIR, pair)
+        below, above = select(low > below, low, below), select(high < above, high, above)
+        has_missing |= key == MISSING_KEY
+    for i in range(np.int64(right)):
+        rows[left + uint64(i)] = spare[i]
+    node.middle, node.below, node.above = left, below & ITEM, -1 if above == _NO_PAIR else above & ITEM
+    node.fraction = 0.5 if at < 0 else (at - (below >> 32)) / ((above >> 32) - (below >> 32))
+    goes_left = missing_left if has_missing else 2 * np.int64(right) < n
+    node.flags = 0 if goes_left else MISSING_RIGHT
+
+
+@helper
+def _push(nodes: Array, heap: Array, size: int, new: int) -> None:
+    at = size
+    while at and nodes[heap[at - 1 >> 1]].gain < nodes[new].gain:
+        heap[at], at = heap[at - 1 >> 1], at - 1 >> 1
+    heap[at] = new
+
+
+@helper
+def _pop(nodes: Array, heap: Array, size: int) -> int:
+    top, last, at = heap[0], heap[size - 1], 0
+    while 2 * at + 2 < size:
+        child = 2 * at + 1
+        child += nodes[heap[child + 1]].gain > nodes[heap[child]].gain
+        if nodes[heap[child]].gain <= nodes[last].gain:
+            break
+        heap[at], at = heap[child], child
+    heap[at] = last
+    return top
+
+
+@helper
+def _add_children(growth: Record, nodes: Array, pending: Array, index: int, direction: int) -> None:
+    node, left = nodes[index], growth.n_nodes
+    for side in range(2):
+        start, stop = (node.middle, node.stop) if side else (node.start, node.middle)
+        rises = direction * (2 * side - 1)
+        lower, upper = node.pivot if rises > 0 else node.lower, node.pivot if rises < 0 else node.upper
+        _open_node(nodes[left + side], start, stop, node.depth + 1, lower, upper)
+        nodes[left + side].seed = draw(node.seed, -1 - side)  # so the order of growth changes no node's split
+        pending[growth.n_pending + 1 - side] = left + side
+    node.child = left
+    growth.n_nodes, growth.n_pending, growth.n_leaves = left + 2, growth.n_pending + 2, growth.n_leaves + 1
+
+
+@kernel
+def grow(
+    table: Table,
+    targets: Array,
+    weights: Array,
+    all_rules: Array,
+    growths: Array,
+    searches: Array,
+    work: Work,
+    nodes: Array,
+    values: Array,
+    bits: Array,
+    categories: Categories | None,
+    medians: Medians | None,
+) -> bool:
+    """Go on with the planted tree. Return True once it is complete, and False for a pause or for more room."""
+    rules, growth, search, keys = all_rules[0], growths[0], searches[0], work.lists[KEYS]
+    search.criterion, search.min_rows = rules.criterion, rules.min_rows_leaf
+    is_classifier, least_weight = rules.criterion <= ENTROPY, rules.min_weight_fraction * growth.weight
+    effort = 0
+    while (
+        effort < _KEYS_A_CALL and growth.n_nodes + 2 <= len(nodes) and growth.n_words + growth.most_words <= len(bits)
+    ):
+        has_room = not rules.max_leaves or growth.n_leaves < rules.max_leaves
+        if growth.n_frontier and has_room and not (rules.max_leaves and growth.n_pending):
+            index = np.int64(_pop(nodes, work.frontier, growth.n_frontier))
+            growth.n_frontier -= 1
+            _add_children(growth, nodes, work.pending, index, np.int64(table.columns[nodes[index].feature].direction))
+            continue
+        if not growth.n_pending:
+            return True
+
+        growth.n_pending -= 1
+        index = np.int64(work.pending[growth.n_pending])
+        node, value = nodes[index], values[index]
+        start, n = np.int64(node.start), np.int64(node.stop - node.start)
+        rows = work.rows[start : start + n]
+        may_split = has_room and node.depth < rules.max_depth and n >= rules.min_rows_split
+        search.n_rows, search.lower, search.upper = n, node.lower, node.upper
+        if is_classifier:
+            is_mixed = summarise_classes(
+                search, node, value, rows, targets, weights, may_split, work.items, work.whole, work.tally
+            )
+        else:
+            needs_items = may_split or medians is not None
+            is_mixed = summarise_numbers(
+                search, node, value, rows, targets, weights, needs_items, work.items, work.whole
+            )
+        if medians is not None:  # noqa: SIM102  (Numba prunes only a bare test for None)
+            if is_mixed:
+                summarise_medians(search, node, value, rows, targets, weights, work.items, work.pairs, medians)
+        if not node.lower <= value[-1] <= node.upper:
+            value[-1] = min(max(value[-1], node.lower), node.upper)
+            if is_classifier:
+                value[0] = 1.0 - value[-1]
+        if not (is_mixed and may_split):
+            continue
+
+        search.min_weight = least_weight * search.weight_scale
+        find_split(table, rules, search, work, start, node.seed, categories, medians)
+        effort += n * search.trial + rules.max_features
+        node.gain = search.gain * search.gain_unit / growth.weight / len(targets)
+        if search.gain < 0 or node.gain * (1 + 2.0**-40) < rules.min_decrease:
+            continue
+
+        column = table.columns[search.best_feature]
+        if column.dense_at >= 0:
+            read_dense(table.dense, column, work.rows, start, n, keys)
+        else:
+            listed, which = work.lists[TAKEN_KEYS], work.lists[TAKEN_ITEMS]
+            m = read_entries(table.entries, column, work.rows, work.places, start, n, listed, which)[0]
+            for i in range(n):
+                keys[i] = column.zero
+            for i in range(m):
+                keys[which[i]] = listed[i]
+        cut = (search.best_cut ^ TOP_KEY) - 1 if search.best_flipped else search.best_cut
+        n_words, missing_right = np.int64(column.n_categories) + 31 >> 5, False
+        if categories is not None:  # noqa: SIM102
+            if n_words:
+                cut, missing_right = 1, write_bits(search, categories, bits[growth.n_words :][:n_words], keys)
+        _partition(node, work.rows, keys, work.lists[TAKEN_KEYS], cut, search.best_flipped != 0, search.position)
+        if n_words:
+            node.flags, node.fraction = CATEGORICAL | MISSING_RIGHT * missing_right, growth.n_words
+            growth.n_words += n_words
+        for i in range(n if len(work.places) else 0):
+            work.places[rows[i]] = start + i
+        node.feature, node.pivot = search.best_feature, search.pivot
+        _push(nodes, work.frontier, growth.n_frontier, index)
+        growth.n_frontier += 1
+    return False

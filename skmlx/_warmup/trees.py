@@ -1,0 +1,23 @@
+import itertools
+
+import numpy as np
+from scipy import sparse
+from sklearn.inspection import partial_dependence
+
+from skmlx.ensemble import GradientBoostingClassifier, RandomForestRegressor
+from skmlx.tree import DecisionTreeRegressor
+
+
+def exercise() -> None:
+    rng = np.random.default_rng(0)
+    X, y = np.c_[rng.integers(5, size=5000), rng.random((5000, 2))], rng.random(5000)
+    for criterion, categorical in itertools.product(("squared_error", "absolute_error"), (None, [0])):
+        tree = DecisionTreeRegressor(criterion=criterion, max_depth=3, categorical_features=categorical)
+        tree.fit(X, y + X[:, 0]).decision_path(X)
+    forest = RandomForestRegressor(2, max_depth=3, ccp_alpha=1e-9).fit(X, y)
+    partial_dependence(forest, X, [1])
+    for rows in (X, X.astype(np.float32)):
+        for container in (np.array, np.asfortranarray, sparse.csr_array):
+            forest.predict(container(rows))
+    GradientBoostingClassifier(n_estimators=1).fit(X, y > 0.5)
+    GradientBoostingClassifier(n_estimators=1, subsample=0.5).fit(X, y > 0.5)
