@@ -4,6 +4,7 @@ import math
 from numbers import Real
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from scipy import sparse, special
 
@@ -67,6 +68,10 @@ def _distribution(counts: Any, name: str) -> Array:
 
 
 def _distributions(p: Any, q: Any) -> tuple[Array, Array]:
+    if nw.dependencies.is_pandas_series(p) and nw.dependencies.is_pandas_series(q) and not p.index.equals(q.index):
+        if set(p.index) != set(q.index):
+            raise ValueError("p and q have different labels. Use `p.align(q, fill_value=0)`, or pass their values.")
+        q = q.reindex(p.index)  # `value_counts` puts each in its own order
     p, q = _distribution(p, "p"), _distribution(q, "q")
     if p.shape[-1] != q.shape[-1]:
         raise ValueError(f"p has {p.shape[-1]} outcomes, but q has {q.shape[-1]}.")

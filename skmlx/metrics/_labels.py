@@ -14,7 +14,9 @@ from skmlx._engines.scoring.pairs import code_range, count_pairs
 from skmlx._engines.text.spans import SLACK, Spans
 from skmlx._engines.text.table import TermTable
 from skmlx._runtime.jit import Array, readonly
-from skmlx._runtime.threads import thread_count
+from skmlx._runtime.threads import run_tasks, thread_count
+
+_WORTH_THREADS = 2**16
 
 
 class Labels(NamedTuple):
@@ -150,7 +152,11 @@ def _read_objects(labels: list[Any], name: str) -> Labels | None:
 
 def read_targets(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Any, Any, Array | None]:
     """Two `Labels` or two indicator matrices that match, and the weights as float64."""
-    true, predicted = read_target(y_true, "y_true"), read_target(y_pred, "y_pred")
+    if isinstance(y_true, np.ndarray) and y_true.size > _WORTH_THREADS:
+        sides = (y_true, "y_true"), (y_pred, "y_pred")
+        true, predicted = run_tasks(lambda side, _: read_target(*sides[side]), 2, thread_count(None))
+    else:
+        true, predicted = read_target(y_true, "y_true"), read_target(y_pred, "y_pred")
     if type(true) is not type(predicted) or isinstance(true, str):
         kinds = [_kind(true), _kind(predicted)]
         if kinds[0] == kinds[1]:
@@ -180,7 +186,7 @@ def code_pairs(first: Labels, second: Labels, weights: Array | None) -> tuple[Ar
     shape = len(first.levels), len(second.levels)
     if shape[0] * shape[1] > max(len(first.codes), 4096):
         return first.codes, second.codes, np.ones(len(first.codes)) if weights is None else weights
-    n_threads = thread_count(None) if len(first.codes) > 2**16 else 1
+    n_threads = thread_count(None) if len(first.codes) > _WORTH_THREADS else 1
     table = count_pairs(first.codes, second.codes, shape, None, n_threads)
     rows, columns = table.nonzero()
     if weights is not None:

@@ -85,11 +85,13 @@ class MinMaxScaler(BaseScaler):
             self._refuse_infinity(X)
         if seen:
             least, greatest = np.fmin(least, self.data_min_), np.fmax(greatest, self.data_max_)
+        extent = greatest.astype(np.float64) - least
+        if np.isinf(extent).any():
+            raise ValueError(f"The range of column {np.nanargmax(extent)} overflows float64. Divide it by a constant.")
         self.data_min_, self.data_max_, self.n_samples_seen_ = least, greatest, seen + len(X)
         self.data_range_ = greatest - least
 
         # A tiny range is the rounding of a constant, unless the values themselves are as tiny.
-        extent = greatest.astype(np.float64) - least
         constant = extent <= 10 * np.finfo(least.dtype).eps * np.minimum(np.maximum(-least, greatest), 1)
         low, high = self.feature_range
         self.scale_ = (high - low) / np.where(constant, 1, extent)

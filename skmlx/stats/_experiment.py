@@ -18,7 +18,7 @@ from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
 from skmlx.metrics._correlation import mean_ranks
 from skmlx.metrics._options import check_option
-from skmlx.stats._scorers import BUILDERS, Builder, Score, class_probabilities, from_function, positive_scores
+from skmlx.stats._scorers import BUILDERS, Builder, Score, class_probabilities, class_scores, from_function
 
 Metric = str | Callable[[Any, Any], float]
 _TIE = 1e-11  # differences closer than this share of the scores are equal but for rounding
@@ -55,6 +55,10 @@ class Experiment:
 
     def __init__(self, y_true: Any, metric: Metric, n_resamples: int, random_state: Any, n_jobs: int | None) -> None:
         self._build: Builder
+        if hasattr(metric, "get_metadata_routing"):
+            raise TypeError(
+                "metric is a scorer, which takes a model. Pass its name, or a function of (y_true, y_pred)."
+            )
         if callable(metric):  # users' code need not be safe on threads
             self._build, self._n_threads = functools.partial(from_function, metric), 1
         else:
@@ -79,10 +83,10 @@ class Experiment:
     def permute(self, first: Array, second: Array, alternative: str) -> Difference:
         n_rows = len(first)
         first, second = self._comparable(first), self._comparable(second)
-        if first.shape != second.shape or (first.dtype.kind in "biuf") != (second.dtype.kind in "biuf"):
+        if first.shape != second.shape:
+            raise ValueError(f"Predictions of shapes {first.shape} and {second.shape} cannot be swapped.")
+        if (first.dtype.kind == "U") != (second.dtype.kind == "U"):  # NumPy would spell out the numbers
             first, second = first.astype(object), second.astype(object)
-            if first.shape != second.shape:
-                raise ValueError(f"Predictions of shapes {first.shape} and {second.shape} cannot be swapped.")
         score = self._build(np.concatenate([self._y_true] * 2), np.concatenate([first, second]))
         scores = _defined(score, np.eye(2, dtype=np.uint8).repeat(n_rows, axis=1))
         null = resampling.swap(score, n_rows, self._n_resamples, self._key, self._n_threads)
@@ -90,8 +94,8 @@ class Experiment:
 
     def _comparable(self, y_pred: Array) -> Array:
         """The form in which one model's predictions can be swapped with another's."""
-        if self._metric == "roc_auc":  # which depends on order alone, so the models' scales must not matter
-            return mean_ranks(positive_scores(y_pred))
+        if self._metric in ("roc_auc", "roc_auc_ovr"):  # only order counts, so the models' scales must not
+            return np.apply_along_axis(mean_ranks, 0, class_scores(y_pred))
         return class_probabilities(y_pred) if self._metric in ("log_loss", "neg_log_loss") else y_pred
 
 

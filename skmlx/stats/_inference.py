@@ -34,9 +34,9 @@ def bootstrap_ci(
         The targets of a test set whose rows are independent, and a model's predictions: labels or numbers, or
         scores for "roc_auc", or probabilities for log loss.
     metric : str or callable, default="accuracy"
-        "accuracy", "balanced_accuracy", "kappa", "roc_auc" or "r2"; "f1", "precision" or "recall", alone or with
-        "_macro", "_micro" or "_weighted"; "log_loss", "mean_squared_error", "root_mean_squared_error" or
-        "mean_absolute_error", alone or with "neg_". Or any function of `(y_true, y_pred)`, which gets arrays.
+        "accuracy", "balanced_accuracy", "kappa", "roc_auc", "roc_auc_ovr" or "r2"; "f1", "precision" or "recall",
+        alone or with "_macro", "_micro" or "_weighted"; "log_loss", "mean_squared_error", "mean_absolute_error" or
+        "root_mean_squared_error", alone or after "neg_". Or any function of `(y_true, y_pred)`, which gets arrays.
     n_resamples : int, default=9999
     confidence_level : float, default=0.95
     random_state : int, RandomState, Generator or None, default=None

@@ -118,23 +118,31 @@ def _class_numbers(y_true: Any) -> tuple[Array, int]:
     return cells.true, len(cells.classes)
 
 
-def positive_scores(y_pred: Any) -> Array:
+def class_scores(y_pred: Any) -> Array:
+    """A column for each class; for two classes, only that of the greater."""
     scores = finite_numbers(y_pred, "y_pred")
-    if scores.shape[1:] not in ((), (2,)):
-        raise ValueError(f"'roc_auc' takes the greater class's scores, or two columns, not shape {scores.shape}.")
-    return scores if scores.ndim == 1 else scores[:, 1]
+    if scores.ndim > 2:
+        raise ValueError(f"ROC AUC takes a vector or a matrix of scores, not shape {scores.shape}.")
+    return scores[:, None] if scores.ndim == 1 else scores[:, 1:] if scores.shape[1] == 2 else scores
 
 
-def _roc_auc(y_true: Any, y_pred: Any) -> Score:
-    classes, n_classes = _class_numbers(y_true)
-    if n_classes != 2:
-        raise ValueError(f"'roc_auc' needs two classes, and y_true has {n_classes}. For more, pass a function.")
-    scores = positive_scores(y_pred)
+def _area(is_positive: Array, scores: Array) -> Score:
     order = np.argsort(scores)
-    negatives, positives = order[classes[order] == 0], order[classes[order] == 1]
+    negatives, positives = order[~is_positive[order]], order[is_positive[order]]
     ranks = [scores[negatives].searchsorted(scores[positives], side) for side in ("left", "right")]
     indices = [array.astype(np.uint32) for array in (negatives, positives, *ranks)]
     return lambda weights: weighted_auc(weights, *indices)
+
+
+def _roc_auc(one_against_rest: bool, y_true: Any, y_pred: Any) -> Score:
+    (classes, n_classes), scores = _class_numbers(y_true), class_scores(y_pred)
+    if n_classes < 2 or (n_classes > 2 and not one_against_rest):
+        raise ValueError(f"'roc_auc' needs two classes, and y_true has {n_classes}. For more, use 'roc_auc_ovr'.")
+    scored = range(n_classes) if n_classes > 2 else [1]
+    if scores.shape[1] != len(scored):
+        raise ValueError(f"y_true has {n_classes} classes, but y_pred has shape {np.shape(y_pred)}.")
+    areas = [_area(classes == positive, column) for positive, column in zip(scored, scores.T, strict=True)]
+    return lambda weights: np.mean([area(weights) for area in areas], axis=0)
 
 
 def class_probabilities(y_pred: Any) -> Array:
@@ -213,7 +221,8 @@ BUILDERS: dict[str, Builder] = {
     },
     "kappa": _kappa,
     "cohen_kappa": _kappa,
-    "roc_auc": _roc_auc,
+    "roc_auc": functools.partial(_roc_auc, False),
+    "roc_auc_ovr": functools.partial(_roc_auc, True),
     "r2": _r2,
     **_LOSSES,
     **{f"neg_{name}": functools.partial(_negated, build) for name, build in _LOSSES.items()},

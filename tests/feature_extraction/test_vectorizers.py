@@ -23,7 +23,7 @@ from tests.support import assert_passes_estimator_checks, real_table, saved_copi
 FRUIT = ["apple banana apple", "Banana cherry", "", "cherry, cherry and DURIAN"]
 SCRIPTS = "aab_1 \t\n\u00a0\u3000.\0éΣςßЖ中\U00020000😀\ud800"
 MARKS = "\u0301\u093f\ufe0f"
-SIZES = st.sampled_from([(1, 1), (1, 2), (2, 2), (2, 4), (5, 6), (3, 10**30)])
+SIZES = st.sampled_from([(1, 1), (1, 2), (2, 2), (2, 4), (5, 6), (3, 10**30), (0, 2)])
 
 
 def assert_same_counts(documents, unseen, kind="CountVectorizer", **params):
@@ -51,7 +51,9 @@ def random_documents(rng, n_documents, length):
         {"token_pattern": r"\b\w+\b", "stop_words": ["a", "aa"]},
         {"token_pattern": r"(?u)\w{3,}", "lowercase": False, "binary": True},
         {"token_pattern": r"(a+)b?", "strip_accents": "unicode"},
+        {"token_pattern": r"[^b]*", "stop_words": ["a"]},
         {"strip_accents": "ascii"},
+        {"tokenizer": str.split, "token_pattern": None, "stop_words": ["a"]},
     ],
     ids=str,
 )
@@ -171,7 +173,9 @@ def test_files_are_read_while_they_are_open():
     assert CountVectorizer(input="file", encoding="utf-16").fit_transform(files()).sum() == 9
 
 
-@pytest.mark.parametrize("params", [{}, {"token_pattern": "[a-z]+"}, {"analyzer": "char", "lowercase": False}])
+@pytest.mark.parametrize(
+    "params", [{}, {"tokenizer": str.split, "token_pattern": None}, {"analyzer": "char", "lowercase": False}]
+)
 @pytest.mark.parametrize("bad", [None, pd.NA, float("nan"), 7])
 def test_a_missing_document_is_named(params, bad, monkeypatch):
     monkeypatch.setattr(counting, "BATCH_CHARACTERS", 10)

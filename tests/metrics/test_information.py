@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -27,6 +28,13 @@ def test_known_values():
     assert metrics.kl_divergence([1, 1], [1, 0]) == metrics.cross_entropy([1, 1], [1, 0]) == np.inf
     assert metrics.conditional_entropy(list("aabb"), [0, 1, 2, 3]) == 0
     assert metrics.conditional_entropy([0, 1, 2, 3], list("aabb"), base=2) == pytest.approx(1)
+
+
+def test_counts_in_series_match_by_name():
+    p, q = (pd.Series(list(letters)).value_counts() for letters in ("aab", "abb"))
+    assert metrics.kl_divergence(p, q, base=2) == pytest.approx(1 / 3)
+    with pytest.raises(ValueError, match="different labels"):
+        metrics.cross_entropy(p, q.rename({"a": "c"}))
 
 
 @given(st.integers(1, 300), st.integers(1, 200), st.integers(1, 200))

@@ -20,6 +20,8 @@ TESTS = [paired_bootstrap_test, permutation_test]
 def peer_metric(name):
     if name.startswith("neg_"):
         return lambda y_true, y_pred: -peer_metric(name[4:])(y_true, y_pred)
+    if name == "roc_auc_ovr":
+        return functools.partial(peer.roc_auc_score, multi_class="ovr")
     family, _, average = name.partition("_")
     if family in ("f1", "precision", "recall"):
         return functools.partial(getattr(peer, f"{family}_score"), average=average or "binary", zero_division=0)
@@ -31,6 +33,8 @@ def problem(name, rng, n_rows):
     if name == "r2" or name.endswith("error"):
         y = rng.normal(size=n_rows)
         return y, *(y + rng.normal(0, 0.5, (2, n_rows)))
+    if name == "roc_auc_ovr":
+        return np.arange(n_rows) % 3, *rng.dirichlet(np.ones(3), (2, n_rows))
     if name == "roc_auc" or name.endswith("loss"):
         y = rng.integers(2, size=n_rows)
         return y, *special.expit(np.round(y + rng.normal(size=(2, n_rows)), 1))
@@ -46,7 +50,7 @@ def test_a_named_metric_is_scikit_learns_on_the_same_resamples(rng, name):
     if len(np.unique(y)) == 4:
         y[0], a[1] = 4, 5  # classes that many resamples lack
     calls = [functools.partial(bootstrap_ci, y, a, confidence_level=0.7)]
-    calls += [functools.partial(permutation_test, y, a, b)] * (name != "roc_auc")
+    calls += [functools.partial(permutation_test, y, a, b)] * ("auc" not in name)  # which swaps ranks, not scores
     for call in calls:
         found, expected = (call(metric=metric, n_resamples=12, random_state=0) for metric in (name, peer_metric(name)))
         assert_allclose(found, expected, atol=1e-12)

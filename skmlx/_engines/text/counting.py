@@ -2,12 +2,12 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from skmlx._engines.text.cutting import Pieces
+from skmlx._engines.text.cutting import Cutter
 from skmlx._engines.text.ordering import alphabetical_order
 from skmlx._engines.text.rows import CountRows, count_rows
 from skmlx._engines.text.spans import Spans, batches, bounds_of, pack
@@ -16,7 +16,6 @@ from skmlx._runtime.jit import Array
 from skmlx._runtime.stream import run_stream
 from skmlx._runtime.threads import run_tasks
 
-Cutter = Callable[[Spans], Pieces]
 BATCH_CHARACTERS = 2**17
 _BATCH_TERMS = 2**14
 

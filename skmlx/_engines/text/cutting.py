@@ -1,16 +1,19 @@
 """Cut documents into words and n-grams. Each function gives the pieces, and the bounds of each document's."""
 
+import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from skmlx._engines.text.characters import ENDS_WORD, MAKES_WORD, non_space_roles
-from skmlx._engines.text.spans import SLACK, Spans, character_starts, join
+from skmlx._engines.text.spans import SLACK, Spans, bounds_of, character_starts, join, pack, unpack
 from skmlx._engines.text.table import TermTable
 from skmlx._runtime.intrinsics import select
 from skmlx._runtime.jit import Array, inline, kernel, readonly
 
 Pieces = tuple[Spans, Array]
+Cutter = Callable[[Spans], Pieces]
 _SPACE = ord(" ")
 
 
@@ -21,10 +24,14 @@ def words(documents: Spans, roles: Array, min_length: int) -> Pieces:
     return Spans(documents.text, starts[:count], stops[:count]), bounds
 
 
-def word_ngrams(
-    documents: Spans, sizes: tuple[int, int], roles: Array, min_length: int, stop_words: TermTable | None
-) -> Pieces:
-    found, bounds = words(documents, roles, min_length)
+def matches(documents: Spans, find_all: Callable[[str], list[str]]) -> Pieces:
+    """The words that a regular expression finds, which takes a trip through Python's strings."""
+    found = list(map(find_all, unpack(documents)))
+    return pack(list(itertools.chain.from_iterable(found))), bounds_of(found)
+
+
+def word_ngrams(documents: Spans, sizes: tuple[int, int], split: Cutter, stop_words: TermTable | None) -> Pieces:
+    found, bounds = split(documents)
     if stop_words is not None:
         kept = np.flatnonzero(stop_words.find(found) < 0)
         found, bounds = found.take(kept), kept.searchsorted(bounds)

@@ -5,6 +5,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from numbers import Integral
 from typing import Any
 
 import narwhals as nw
@@ -15,7 +16,7 @@ from skmlx._base.estimator import Estimator
 from skmlx._base.frames import is_frame
 from skmlx._engines.text import cutting
 from skmlx._engines.text.characters import combining_marks, word_roles
-from skmlx._engines.text.counting import Cutter
+from skmlx._engines.text.cutting import Cutter
 from skmlx._engines.text.spans import pack
 from skmlx._engines.text.table import TermTable
 
@@ -77,8 +78,8 @@ def _word_ngrams(sizes: tuple[int, int], stop_words: frozenset[str] | None, toke
     if sizes[1] == 1:
         return tokens
     tokens = list(tokens)
-    grams: list[str] = []
-    for size in range(sizes[0], min(sizes[1], len(tokens)) + 1):
+    grams = [""] * (len(tokens) + 1) if sizes[0] == 0 else []  # an n-gram of no words fits at every position
+    for size in range(max(sizes[0], 1), min(sizes[1], len(tokens)) + 1):
         grams += tokens if size == 1 else map(" ".join, zip(*(tokens[k:] for k in range(size)), strict=False))
     return grams
 
@@ -143,6 +144,8 @@ class BaseAnalyzer(Estimator):
         """Return the function that splits a text into tokens."""
         if self.tokenizer is not None:
             return self.tokenizer
+        if self.token_pattern is None:
+            raise ValueError("With token_pattern=None, a tokenizer is needed to find the words.")
         pattern = _words_with_marks() if self.token_pattern == WORD_PATTERN else re.compile(self.token_pattern)
         if pattern.groups > 1:
             raise ValueError("More than 1 capturing group in token pattern: it is unclear which is the token.")
@@ -190,16 +193,13 @@ class BaseAnalyzer(Estimator):
             return functools.partial(ngrams, sizes=sizes)
         if self.analyzer != "word" or self.tokenizer is not None or not self._inherits("build_tokenizer"):
             return None
-        if not (run := _RUN_OF_WORD_CHARACTERS.fullmatch(self.token_pattern or "")):
-            return None
-        stop_words = self.get_stop_words()
-        return functools.partial(
-            cutting.word_ngrams,
-            sizes=sizes,
-            roles=word_roles(keep_marks=self.token_pattern == WORD_PATTERN),
-            min_length=run[1].count("w") - 1 + int(run[2] or 1),
-            stop_words=_stop_table(frozenset(stop_words)) if stop_words else None,
-        )
+        if run := _RUN_OF_WORD_CHARACTERS.fullmatch(self.token_pattern or ""):
+            roles = word_roles(keep_marks=self.token_pattern == WORD_PATTERN)
+            split = functools.partial(cutting.words, roles=roles, min_length=run[1].count("w") - 1 + int(run[2] or 1))
+        else:
+            split = functools.partial(cutting.matches, find_all=self.build_tokenizer())
+        stop_table = _stop_table(frozenset(stop_words)) if (stop_words := self.get_stop_words()) else None
+        return functools.partial(cutting.word_ngrams, sizes=sizes, split=split, stop_words=stop_table)
 
     def _texts(self, corpus: Any) -> Iterable[str]:
         """The preprocessed documents, for a cutter."""
@@ -216,6 +216,10 @@ class BaseAnalyzer(Estimator):
         return map(list, map(self.build_analyzer(), as_documents(corpus)))
 
     def _check_analysis(self) -> None:
+        if len(self.ngram_range) != 2 or not all(
+            isinstance(size, Integral) and int(size) >= 0 for size in self.ngram_range
+        ):
+            raise ValueError(f"ngram_range must be two whole numbers, not {self.ngram_range}.")
         if self.ngram_range[0] > self.ngram_range[1]:
             raise ValueError(
                 f"Invalid value for ngram_range={self.ngram_range} lower boundary larger than the upper boundary."

@@ -94,6 +94,8 @@ class TfidfTransformer(OneToOneFeatureMixin, TransformerMixin, Estimator, auto_w
             counts = check_matrix(X, self, accept_sparse=("csr",))
         else:
             counts = check_features(self, X, reset=False, accept_sparse=("csr",))
+        if self.sublinear_tf and counts.min() < 0:
+            raise ValueError("X has a negative count, which has no logarithm. Set sublinear_tf=False.")
         if copy or getattr(counts, "format", None) != "csr" or not counts.data.flags.writeable:
             return self._weigh(csr_type()(counts, copy=True), self.n_jobs)
         counts = self._weigh(csr_type()(counts), self.n_jobs)

@@ -1,0 +1,12 @@
+import numpy as np
+
+from skmlx.metrics import f1_score
+from skmlx.stats import compare_models
+
+
+def exercise() -> None:
+    names = np.array(["no", "yes"])
+    f1_score(names, names, average="macro")
+    y = np.arange(20) % 2
+    for metric in ("accuracy", "roc_auc"):
+        compare_models(y, {"right": y, "wrong": 1 - y}, metric=metric, n_resamples=9)
