@@ -37,11 +37,8 @@ class Manhattan(NamedTuple):
 
 
 class Chebyshev(NamedTuple):
-    weights: Array  # ones, and zeros for features to leave out
-
-    def add(self, total: float, a: float, b: float, feature: int) -> float:
-        gap = self.weights[feature] * abs(a - b)
-        return gap if gap > total else total
+    def add(self, total: Any, a: Any, b: Any, feature: int) -> Any:
+        return max(total, abs(a - b))
 
 
 class WholeMinkowski(NamedTuple):
@@ -101,7 +98,7 @@ class NanEuclidean(NamedTuple):
 
 
 Formula = Euclidean | Manhattan | Chebyshev | WholeMinkowski | Minkowski | Hamming | Cosine | NanEuclidean
-VECTOR_FORMULAS = (Euclidean, Manhattan, Cosine)  # their `add` also takes SIMD vectors
+VECTOR_FORMULAS = (Euclidean, Manhattan, Chebyshev, Cosine)  # their `add` also takes SIMD vectors
 
 
 def add_term(formula: Formula, total: Any, a: Any, b: Any, feature: Any) -> Any:

@@ -1,6 +1,7 @@
 """A metric as users name it, joined to the index that serves it. Distances here are the real ones."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,12 +14,13 @@ from skmlx._base.memory import require_memory
 from skmlx._engines.distances.choice import brute_index, cheapest_index
 from skmlx._engines.distances.given import FunctionIndex, PrecomputedIndex
 from skmlx._engines.distances.index import Index, Pairs, dense
-from skmlx._engines.distances.metrics import Metric, compiled_metric, inverse_covariance
+from skmlx._engines.distances.metrics import Metric, compiled_metric, inverse_covariance, unchanged
 from skmlx._engines.distances.tree_search import TreeIndex
 from skmlx._runtime.jit import Array
+from skmlx._runtime.threads import run_chunks
 
 BOOLEAN_METRICS = {"dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"}
-_BATCH_ENTRIES = 2**24
+_BATCH_ENTRIES, _CHUNK_ENTRIES = 2**24, 2**16
 
 
 def _scipy_pairwise(name: str, parameters: dict[str, Any], n_features: int) -> Callable[[Any, Any], Array]:
@@ -45,6 +47,26 @@ def _function_index(metric: Any, parameters: dict[str, Any], X: Any) -> Index:
     return FunctionIndex(_scipy_pairwise(metric, parameters, X.shape[1]), X, is_thread_safe=True)
 
 
+def _by_chunks(function: Callable[[Array], Array], rows: Array, out: Array, n_threads: int) -> Array:
+    def apply(start: int, stop: int) -> None:
+        out[start:stop] = function(rows[start:stop])
+
+    run_chunks(apply, len(rows), 1 + _CHUNK_ENTRIES // rows.shape[1], n_threads)
+    return out
+
+
+def _stacked(parts: Iterator[tuple[Array, Array]], n_rows: int) -> tuple[Array, Array]:
+    """The parts end to end, without holding them all at once."""
+    first = next(parts)
+    if len(first[0]) == n_rows:
+        return first
+    distances, rows, start = *(np.empty((n_rows, part.shape[1]), part.dtype) for part in first), 0
+    for part in itertools.chain([first], parts):
+        distances[start : start + len(part[0])], rows[start : start + len(part[0])] = part
+        start += len(part[0])
+    return distances, rows
+
+
 class Search:
     """A search among the rows of X that `kept` lists, or all of them. It reports their numbers in X."""
 
@@ -58,10 +80,18 @@ class Search:
         elif self._metric is None:
             self._index = _function_index(name, parameters, X)
         else:
-            self._index = _compiled_index(model, self._metric, self._metric.embed(X), n_threads)
+            self._index = _compiled_index(model, self._metric, self._embedded(X, n_threads), n_threads)
         self.n_rows = self._index.n_rows
 
-    def _batches(self, X: Any, k: int) -> Iterator[tuple[slice, Any]]:
+    def _embedded(self, X: Any, n_threads: int) -> Any:
+        if self._metric is None or self._metric.embed is unchanged:
+            return X
+        if self.device == "cuda" or sparse.issparse(X) or X.size <= _CHUNK_ENTRIES:
+            return self._metric.embed(X)
+        require_memory(8 * X.size, "A float64 copy of X for this metric", "Use fewer rows or features.")
+        return _by_chunks(self._metric.embed, X, np.empty((len(X), self._metric.embed(X[:1]).shape[1])), n_threads)
+
+    def _batches(self, X: Any, k: int, n_threads: int) -> Iterator[tuple[slice, Any]]:
         """The queries as the index takes them, in pieces that bound the working memory."""
         step = max(1, _BATCH_ENTRIES // (k + X.size // X.shape[0]))
         for start in range(0, X.shape[0], step):
@@ -69,15 +99,18 @@ class Search:
             batch = X[span] if X.shape[0] > step else X
             if self._is_precomputed and self._kept is not None:
                 batch = batch[:, self._kept]
-            yield span, self._metric.embed(batch) if self._metric else batch
+            yield span, self._embedded(batch, n_threads)
+
+    def _nearest(self, batch: Any, k: int, n_threads: int) -> tuple[Array, Array]:
+        values, rows = self._index.nearest(batch, k, n_threads)
+        if self._metric:
+            _by_chunks(self._metric.expand, values, values, n_threads)
+        return values, rows if self._kept is None else self._kept[rows]
 
     def nearest(self, X: Any, k: int, n_threads: int) -> tuple[Array, Array]:
-        require_memory(16 * X.shape[0] * k, f"A list of {k} neighbours for {X.shape[0]:,} queries", "Query in batches.")
-        distances, rows = np.empty((X.shape[0], k)), np.empty((X.shape[0], k), np.intp)
-        for span, batch in self._batches(X, k):
-            values, found = self._index.nearest(batch, k, n_threads)
-            distances[span] = self._metric.expand(values) if self._metric else values
-            rows[span] = found if self._kept is None else self._kept[found]
+        require_memory(16 * X.shape[0] * k, "The list of neighbours", "Query in batches.")
+        parts = (self._nearest(batch, k, n_threads) for _, batch in self._batches(X, k, n_threads))
+        distances, rows = _stacked(parts, X.shape[0])
         if self._metric and np.isinf(distances[:, -1]).any():
             raise ValueError("Some distances are too large for float64. Rescale X.")
         return distances, rows
@@ -87,7 +120,7 @@ class Search:
         with np.errstate(over="ignore"):
             limits = self._metric.reduce(radii * (1 + 1e-12)) * (1 + 1e-12) if self._metric else radii
         parts = []
-        for span, batch in self._batches(X, 0):
+        for span, batch in self._batches(X, 0, n_threads):
             queries, rows, values = self._index.within(batch, limits[span], n_threads)
             found = Pairs(queries + span.start, rows, self._metric.expand(values) if self._metric else values)
             inside = found.values <= radii[found.queries]

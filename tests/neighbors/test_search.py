@@ -76,6 +76,7 @@ slow = pytest.mark.slow
     [
         ("minkowski", {"p": 3}, "kd_tree"),
         ("minkowski", {"p": 2, "w": W}, "brute"),
+        ("minkowski", {"p": 1, "w": W}, "brute"),
         ("minkowski", {"p": 1.5, "w": W}, "brute"),
         ("minkowski", {"p": 0.5}, "kd_tree"),
         ("minkowski", {"p": 9}, "brute"),

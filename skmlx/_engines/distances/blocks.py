@@ -27,6 +27,12 @@ def _abs(vector: Any) -> Any:
         return lambda vector: simd.absolute(vector)
 
 
+@overload(max, jit_options={"forceinline": True}, strict=False)
+def _max(*vectors: Any) -> Any:
+    if isinstance(vectors[0], simd.Vector):
+        return lambda a, b: simd.maximum(a, b)
+
+
 def _totals_in_registers(formula: Formula, query: Array, panel: Array, totals: Array) -> None:
     n_features, width = panel.shape
     for first in range(0, width, LANES):

@@ -43,10 +43,10 @@ class Codes(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Codes, negated and transposed for `score_tile`. Slots past the last row score `NO_SCORE`."""
+    """Codes, transposed for `score_tile`. Slots past the last row score `NO_SCORE`."""
 
     panels: Array  # (panels, pairs, LANES) int32
-    half_norms: Array  # (slots,) int32
+    norms: Array  # (slots,) int32: what each score starts from
     errors: Array  # (slots,) float32
     rows: Array  # (slots,) the row in each
 
@@ -59,16 +59,20 @@ def scattered(n_rows: int, count: int, arrays: Any = np) -> Array:
     return arrays.arange(min(count, n_rows)) * stride % n_rows
 
 
-def grid_for(sample: Array, weights: Array | None = None, radius: float = 2**15) -> Grid:
-    """A grid whose ball holds all but the wildest rows. `weights` multiply the squared gaps."""
+def fit_grid(sample: Array, stretch: Array, norm: float, radius: float) -> Grid:
+    """A grid on which all but the wildest rows, their features stretched, are within a radius of zero by a norm."""
     sample = sample.astype(np.float64)
     origin = np.partition(sample, len(sample) // 2, axis=0)[len(sample) // 2]
-    stretch = np.ones(len(origin)) if weights is None else np.sqrt(weights)
     with np.errstate(over="ignore", invalid="ignore"):
-        lengths = np.sort(np.sqrt(np.square((sample - origin) * stretch).sum(axis=1)))
+        lengths = np.sort(np.linalg.norm((sample - origin) * stretch, norm, axis=1))
     reach = min(2 * lengths[-1], 4 * lengths[int(0.98 * len(lengths))] or np.inf)
     unit = float(radius / reach) if 1e-150 < reach < 1e150 else 1.0
     return Grid(origin, stretch * unit, unit)
+
+
+def grid_for(sample: Array, weights: Array | None = None, radius: float = 2**15) -> Grid:
+    """`weights` multiply the squared gaps."""
+    return fit_grid(sample, np.ones(sample.shape[1]) if weights is None else np.sqrt(weights), 2, radius)
 
 
 def sample_rows(X: Any) -> Any:
@@ -155,33 +159,39 @@ def new_table(rows: Array, n_features: int) -> Table:
 
 
 @kernel
-def _transpose(pairs: Array, panels: Array, start: int) -> None:
-    for i in range(len(pairs)):
-        panel, lane = panels[(start + i) // LANES], (start + i) % LANES
-        for pair in range(pairs.shape[1]):
-            panel[pair, lane] = pairs[i, pair]
+def transpose(encoded: Codes, for_products: bool, table: Table, start: int) -> None:
+    """Put codes in the slots from `start` on. For products they are negated, and their norms halved."""
+    for i in range(len(encoded.pairs)):
+        slot, code = start + i, encoded.pairs[i]
+        panel = table.panels[slot // LANES]
+        for pair in range(len(code)):
+            negated = -code[pair] & 0xFFFF | -(code[pair] >> 16) << 16
+            panel[pair, slot % LANES] = negated if for_products else code[pair]
+        table.norms[slot], table.errors[slot] = encoded.norms[i] >> for_products, encoded.errors[i]
 
 
 def fill_table(table: Table, grid: Grid, X: Array, start: int, stop: int) -> None:
-    codes = encode(grid, X, table.rows[start:stop])
-    _transpose((-codes.pairs.view(np.int16)).view(np.int32), table.panels, start)
-    table.half_norms[start:stop], table.errors[start:stop] = codes.norms >> 1, codes.errors
+    transpose(encode(grid, X, table.rows[start:stop]), True, table, start)
 
 
-@inline
-def score_tile(panels: Array, first: int, half_norms: Any, a: Array, b: Array, c: Array, d: Array) -> Any:
-    """The scores of four codes against the slots that start at `panels.flat[first]`, as four vectors.
+def tile_of(accumulate: Any, name: str) -> Any:
+    def score_tile(panels: Array, first: int, norms: Any, a: Array, b: Array, c: Array, d: Array) -> Any:
+        """The scores of four codes against the slots that start at `panels.flat[first]`, as four vectors."""
+        score_a = score_b = score_c = score_d = norms
+        for pair in range(len(a)):
+            index = first + pair * LANES
+            score_a = accumulate(score_a, panels, index, a[pair])
+            score_b = accumulate(score_b, panels, index, b[pair])
+            score_c = accumulate(score_c, panels, index, c[pair])
+            score_d = accumulate(score_d, panels, index, d[pair])
+        return score_a, score_b, score_c, score_d
 
-    A score is half of: the squared distance between two codes, less the squared norm of the first.
-    """
-    score_a = score_b = score_c = score_d = half_norms
-    for pair in range(len(a)):
-        index = first + pair * LANES
-        score_a = add_pair_products(score_a, panels, index, a[pair])
-        score_b = add_pair_products(score_b, panels, index, b[pair])
-        score_c = add_pair_products(score_c, panels, index, c[pair])
-        score_d = add_pair_products(score_d, panels, index, d[pair])
-    return score_a, score_b, score_c, score_d
+    score_tile.__qualname__ = name
+    return inline(score_tile)
+
+
+# A score is half of: the squared distance between two codes, less the squared norm of the first.
+score_tile = tile_of(add_pair_products, "product_tile")
 
 
 @inline

@@ -17,7 +17,7 @@ from skmlx._engines.distances.codes import scattered
 from skmlx._engines.distances.cuda_codes import PULLED, aligned, launch_over, on_card
 from skmlx._engines.distances.index import Index, Pairs, dense
 from skmlx._engines.distances.metrics import Metric, normalise, unchanged, unit_rows
-from skmlx._engines.distances.screened import can_screen, squares_of
+from skmlx._engines.distances.screened import power_of
 from skmlx._math import heaps
 from skmlx._math.distances import Cosine, Formula, reduced_distance
 from skmlx._runtime import cuda as gpu
@@ -177,9 +177,9 @@ class CudaIndex(Index):
     def __init__(self, formula: Any, X: Any) -> None:
         self._X, self.n_rows = on_card(X), len(X)
         self._formula = type(formula)(*(gpu.to_device(part) if np.ndim(part) else part for part in formula))
-        self._order, self._is_screened = scattered(len(X), len(X), gpu.arrays()), can_screen(formula)
+        self._order, self._is_screened = scattered(len(X), len(X), gpu.arrays()), power_of(formula) == 2
         if self._is_screened:
-            self._grid = cuda_codes.half_grid(self._X, squares_of(formula)[0])
+            self._grid = cuda_codes.half_grid(self._X, getattr(formula, "weights", None))
             self._table = self._encode(self._X, self._order, is_query=False)
         self._most_scores = min(_MOST_SCORES, gpu.free_bytes() // 8)
 

@@ -10,7 +10,7 @@ from skmlx._engines.distances.blocks import LANES, distance_blocks
 from skmlx._math import heaps
 from skmlx._math.distances import Formula
 from skmlx._runtime import simd
-from skmlx._runtime.intrinsics import trailing_zeros
+from skmlx._runtime.intrinsics import prefetch, trailing_zeros
 from skmlx._runtime.jit import Array, inline, kernel, readonly
 from skmlx._runtime.threads import run_chunks
 
@@ -65,9 +65,15 @@ def offer_pairs(pairs: Pairs, values: Array, rows: Array) -> None:
 
 
 @kernel
-def sort_heaps(values: Array, rows: Array) -> None:
-    for q in range(len(values)):
-        heaps.sort(values[q], rows[q])
+def _deliver(values: Array, rows: Array, queries: Array, out_values: Array, out_rows: Array) -> None:
+    """Write the heaps of some queries, sorted."""
+    k = out_rows.shape[1]
+    for i, q in enumerate(queries):
+        prefetch(out_values, queries[min(i + 8, len(queries) - 1)] * k)
+        prefetch(out_rows, queries[min(i + 8, len(queries) - 1)] * k)
+        for slot in range(k):
+            out_values[q, slot], out_rows[q, slot] = values[i, slot], rows[i, slot]
+        heaps.sort(out_values[q], out_rows[q])
 
 
 class Index:
@@ -85,10 +91,8 @@ class Index:
         n_queries = queries.shape[0]
         values, rows = np.empty((n_queries, k)), np.empty((n_queries, k), np.int64)
 
-        def search(which: Any) -> None:
-            found = self._nearest(queries[which], k)
-            sort_heaps(*found)
-            values[which], rows[which] = found
+        def search(batch: Any, which: Array) -> None:
+            _deliver(*self._nearest(batch, k), which, values, rows)
 
         self._run(search, queries, self._threads(n_threads))
         return values, rows
@@ -113,9 +117,10 @@ class Index:
         return max(worthwhile, -(-n_queries // (n_threads * rounds)))
 
     def _run(self, search: Any, queries: Any, n_threads: int) -> None:
-        """Call `search` with selections that between them cover the queries."""
+        """Call `search` with batches that between them cover the queries, and with the queries' numbers."""
         n_queries = queries.shape[0]
-        run_chunks(lambda *span: search(slice(*span)), n_queries, self._chunk(n_queries, n_threads), n_threads)
+        chunk = self._chunk(n_queries, n_threads)
+        run_chunks(lambda start, stop: search(queries[start:stop], np.arange(start, stop)), n_queries, chunk, n_threads)
 
     def _blocks(self, queries: Any, k: int, limits: Array | None) -> Iterator[tuple[int, Array]]:
         """As `distance_blocks`. An entry outside the k nearest, or past the limit, need only show that it is."""

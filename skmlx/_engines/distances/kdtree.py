@@ -4,13 +4,13 @@ It is a complete binary tree in an array: node i has the children 2i + 1 and 2i 
 nodes are the leaves. All leaves but one are full, so splits fall at fixed ranks and duplicates cannot unbalance it.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from skmlx._engines.distances.blocks import LANES
 from skmlx._math.distances import Formula, add_term
-from skmlx._runtime.intrinsics import select
+from skmlx._math.selection import split_at_rank
 from skmlx._runtime.jit import Array, helper, inline, kernel, readonly
 from skmlx._runtime.threads import run_chunks
 
@@ -58,36 +58,6 @@ def _widest_feature(X: Array, rows: Array, stretch: Array) -> int:
     return widest
 
 
-@inline
-def _partition(keys: Array, rows: Array, start: int, stop: int, pivot: float) -> Any:
-    """Move the keys below the pivot to the front, without branches, and return where the others begin."""
-    boundary = np.uint64(start)
-    for position in range(np.uint64(start), np.uint64(stop)):
-        key, row = keys[position], rows[position]
-        keys[position], rows[position] = keys[boundary], rows[boundary]
-        keys[boundary], rows[boundary] = key, row
-        boundary += np.uint64(key < pivot)
-    return np.int64(boundary)
-
-
-@helper
-def _select(keys: Array, rows: Array, rank: int) -> None:
-    """Reorder so that no key before `rank` is greater than any from there on."""
-    start, stop, state = 0, len(keys), np.uint64(len(keys))
-    while start < rank < stop:
-        # Pivots come from pseudo-random places, so that no natural order of the rows is slow.
-        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-        size = stop - start
-        a = keys[start + (np.int64(state >> np.uint64(43)) * size >> 21)]
-        b = keys[start + (np.int64(state >> np.uint64(22) & np.uint64(2**21 - 1)) * size >> 21)]
-        pivot = max(min(a, b), min(max(a, b), keys[rank]))
-        boundary = _partition(keys, rows, start, stop, pivot)
-        if boundary == start:  # the pivot is the least key: set aside all that equal it
-            start = _partition(keys, rows, start, stop, np.nextafter(pivot, np.inf))
-        else:
-            start, stop = select(boundary < rank, boundary, start), select(boundary < rank, stop, boundary)
-
-
 @kernel
 def _grow(tree: Tree, X: Array, stretch: Array, keys: Array, n_levels: int, first: int, start: int, stop: int) -> None:
     """Split or fill the nodes from `first + start` to `first + stop`, and `n_levels - 1` levels below them."""
@@ -100,7 +70,7 @@ def _grow(tree: Tree, X: Array, stretch: Array, keys: Array, n_levels: int, firs
                 feature, node_keys = _widest_feature(X, rows, stretch), keys[begin:end]
                 for position in range(len(rows)):
                     node_keys[position] = X[np.uint64(rows[position]), np.uint64(feature)]
-                _select(node_keys, rows, tree.counts[2 * node + 1])
+                split_at_rank(node_keys, rows, tree.counts[2 * node + 1])
                 tree.split_features[node] = feature
             else:
                 panel, box = tree.panels[node - n_inner(tree)], tree.boxes[node]

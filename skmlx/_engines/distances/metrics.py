@@ -93,7 +93,7 @@ def _minkowski(p: float, weights: Array | None, n_features: int) -> Metric:
             return EUCLIDEAN if p == 2 else Metric(distances.Manhattan())
         weights = readonly(np.ones(n_features))
     if p == np.inf:
-        return Metric(distances.Chebyshev(readonly(np.sign(weights))))
+        return Metric(distances.Chebyshev(), embed=unchanged if weights.all() else lambda X: X[:, weights > 0])
     formula = distances.WholeMinkowski(int(p), weights) if p in range(8) else distances.Minkowski(float(p), weights)
     return Metric(formula, lambda total: total ** (1 / p), lambda distance: distance**p)
 
@@ -129,17 +129,17 @@ def _nan_euclidean(squared: bool = False, missing_values: float = np.nan) -> Met
 @inline
 def normalise(values: Array) -> None:
     largest, total = 0.0, 0.0
-    for value in values:
-        largest = max(largest, abs(value))
+    for position in range(len(values)):
+        largest = abs(values[position]) if abs(values[position]) > largest else largest
     if largest > 0:
         # Dividing by the largest first avoids overflow, and gives multiples of a row the same bits.
         for position in range(len(values)):
             values[position] /= largest
         for value in values:
             total = plus(total, value * value)
-        length = math.sqrt(total)
+        scale = 1 / math.sqrt(total)
         for position in range(len(values)):
-            values[position] /= length
+            values[position] *= scale
 
 
 @kernel

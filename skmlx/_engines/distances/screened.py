@@ -1,21 +1,24 @@
-"""Brute force for Euclidean distances and their kin: 16-bit scores pick a shortlist, and float64 settles it.
+"""Brute force for Euclidean, cosine and Manhattan distances: 16-bit scores pick a shortlist, float64 settles it.
 
 The shortlist holds every row whose lower bound is within the k-th smallest upper bound, so nothing is missed.
 A query whose shortlist overflows, because the grid is too coarse for its neighbourhood, gets the plain search.
 """
 
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from skmlx._engines.distances import codes
+from skmlx._engines.distances import codes, manhattan_codes
 from skmlx._engines.distances.blocks import LANES, as_queries
 from skmlx._engines.distances.index import BruteIndex, Pairs, dense, new_heaps, offer_pairs
-from skmlx._math import heaps
-from skmlx._math.distances import Cosine, Euclidean, Formula, WholeMinkowski, reduced_distance
+from skmlx._math import lane_heaps
+from skmlx._math.distances import Cosine, Euclidean, Formula, Manhattan, add_term, finish
+from skmlx._math.lane_heaps import HEAP_LANES
+from skmlx._math.selection import split_at_rank
 from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import trailing_zeros
-from skmlx._runtime.jit import Array, helper, kernel
+from skmlx._runtime.jit import Array, helper, inline, kernel
 from skmlx._runtime.threads import run_chunks
 
 _OVERFLOWED = -1
@@ -23,13 +26,14 @@ _CLOSED = np.iinfo(np.int32).min  # a limit that no score is below
 _L1_BYTES = 2**14
 
 
+def power_of(formula: Formula) -> Any:
+    """The p for which the formula orders rows as a weighted Minkowski distance does, if it has one."""
+    powers: dict[type, int] = {Euclidean: 2, Cosine: 2, Manhattan: 1}
+    return powers.get(type(formula)) or getattr(formula, "p", None)
+
+
 def can_screen(formula: Formula) -> bool:
-    return isinstance(formula, Euclidean | Cosine) or (isinstance(formula, WholeMinkowski) and formula.p == 2)
-
-
-def squares_of(formula: Formula) -> tuple[Array | None, float]:
-    """The feature weights of a formula that can be screened, and the factor that makes it a squared distance."""
-    return getattr(formula, "weights", None), 2.0 if isinstance(formula, Cosine) else 1.0
+    return power_of(formula) in (1, 2)
 
 
 @helper
@@ -42,66 +46,118 @@ def _prune(shortlist: Array, count: int, limit: int) -> int:
     return kept
 
 
-@kernel
-def _shortlist(
-    table: codes.Table,
-    queries: codes.Codes,
-    reach: Array,
-    ceilings: Array,
-    slots: Array,
-    limits: Array,
-    scores: Array,
-    shortlists: Array,
-    counts: Array,
-) -> None:
-    """Write shortlists[q, :counts[q]]: the (score, slot) of each row that may be within reach[q] grid units.
+class _Ceilings(NamedTuple):
+    """The k least upper bounds of each query: `lane_heaps`, or for larger k a list that is thinned when it is full."""
 
-    `ceilings` and `slots` are heaps of upper bounds, which shorten the reach unless they have no room.
-    `limits` (a multiple of four long, all `_CLOSED`) and `scores` (a tile) are scratch.
-    """
-    panels, pairs, norms = table.panels, queries.pairs, queries.norms
-    n_panels, n_pairs, _ = panels.shape
-    last, capacity, slack = len(pairs) - 1, shortlists.shape[1], codes.slack(n_pairs)
-    for q in range(len(pairs)):
-        limits[q] = codes.score_limit(reach[q], norms[q], slack)
-    step = max(1, _L1_BYTES // (4 * LANES * n_pairs))
-    for block in range(0, n_panels, step):
-        for tile in range(0, len(pairs), 4):
-            a, b = pairs[tile], pairs[min(tile + 1, last)]
-            c, d = pairs[min(tile + 2, last)], pairs[min(tile + 3, last)]
-            for panel in range(block, min(block + step, n_panels)):
-                half_norms = simd.load(table.half_norms, panel * LANES, LANES)
-                s0, s1, s2, s3 = codes.score_tile(panels, panel * n_pairs * LANES, half_norms, a, b, c, d)
-                m0, m1 = s0 < simd.splat(limits[tile], LANES), s1 < simd.splat(limits[tile + 1], LANES)
-                m2, m3 = s2 < simd.splat(limits[tile + 2], LANES), s3 < simd.splat(limits[tile + 3], LANES)
-                if not simd.mask_bits(m0 | m1 | m2 | m3):
-                    continue
-                simd.store(scores, 0, s0)
-                simd.store(scores, LANES, s1)
-                simd.store(scores, 2 * LANES, s2)
-                simd.store(scores, 3 * LANES, s3)
-                hits = simd.mask_bits(m0) | simd.mask_bits(m1) << np.uint64(LANES)
-                hits |= (simd.mask_bits(m2) | simd.mask_bits(m3) << np.uint64(LANES)) << np.uint64(2 * LANES)
-                while hits:
-                    hit = trailing_zeros(hits)
-                    hits &= hits - np.uint64(1)
-                    q, slot, score = tile + hit // LANES, panel * LANES + hit % LANES, scores[hit]
-                    if score >= limits[q]:
+    k: int
+    values: Array
+    counts: Array
+    spare: Array
+
+    @staticmethod
+    def empty(n_queries: int, k: int) -> "_Ceilings":
+        values = np.full((n_queries, HEAP_LANES if k <= HEAP_LANES else 3 * k // 2), np.inf)
+        values[:, k:HEAP_LANES] = -np.inf
+        return _Ceilings(k, values, np.zeros(n_queries, np.int64), np.empty(values.shape[1], np.int64))
+
+
+@helper
+def _thin(values: Array, spare: Array, k: int) -> float:
+    """Move the k least to the front, and return the greatest of them."""
+    split_at_rank(values, spare, k)
+    greatest = 0.0
+    for value in values[:k]:
+        greatest = max(greatest, value)
+    return greatest
+
+
+@inline
+def _offer(ceilings: _Ceilings, q: int, ceiling: float) -> float:
+    """Returns a distance that k rows are within, or infinity if there is no news."""
+    values = ceilings.values[q]
+    if ceilings.k <= HEAP_LANES:
+        simd.store(values, 0, lane_heaps.offer_value(simd.load(values, 0, HEAP_LANES), ceiling))
+        return values[0]
+    values[ceilings.counts[q]] = ceiling
+    ceilings.counts[q] += 1
+    if ceilings.counts[q] < len(values):
+        return np.inf
+    ceilings.counts[q] = ceilings.k
+    return _thin(values, ceilings.spare, ceilings.k)
+
+
+@functools.cache
+def _shortlister(space: Any) -> Any:
+    """The screening kernel for `codes` or for `manhattan_codes`."""
+
+    def shortlist(
+        table: codes.Table,
+        queries: codes.Codes,
+        reach: Array,
+        ceilings: _Ceilings,
+        limits: Array,
+        scores: Array,
+        shortlists: Array,
+        counts: Array,
+    ) -> None:
+        """Write shortlists[q, :counts[q]]: the (score, slot) of each row that may be within reach[q] grid units.
+
+        The ceilings shorten the reach as rows are found, unless their k is zero.
+        `limits` (a multiple of four long, all `_CLOSED`) and `scores` (a tile) are scratch.
+        """
+        panels, pairs, norms = table.panels, queries.pairs, queries.norms
+        n_panels, n_pairs, _ = panels.shape
+        last, capacity, slack = len(pairs) - 1, shortlists.shape[1], space.slack(n_pairs)
+        for q in range(len(pairs)):
+            limits[q] = space.score_limit(reach[q], norms[q], slack)
+        step = max(1, _L1_BYTES // (4 * LANES * n_pairs))
+        for block in range(0, n_panels, step):
+            for tile in range(0, len(pairs), 4):
+                a, b = pairs[tile], pairs[min(tile + 1, last)]
+                c, d = pairs[min(tile + 2, last)], pairs[min(tile + 3, last)]
+                for panel in range(block, min(block + step, n_panels)):
+                    row_norms = simd.load(table.norms, panel * LANES, LANES)
+                    s0, s1, s2, s3 = space.score_tile(panels, panel * n_pairs * LANES, row_norms, a, b, c, d)
+                    m0, m1 = s0 < simd.splat(limits[tile], LANES), s1 < simd.splat(limits[tile + 1], LANES)
+                    m2, m3 = s2 < simd.splat(limits[tile + 2], LANES), s3 < simd.splat(limits[tile + 3], LANES)
+                    if not simd.mask_bits(m0 | m1 | m2 | m3):
                         continue
-                    if counts[q] == capacity:
-                        counts[q] = _prune(shortlists[q], capacity, limits[q])
-                        if 4 * counts[q] > 3 * capacity:
-                            counts[q], limits[q] = _OVERFLOWED, _CLOSED
+                    simd.store(scores, 0, s0)
+                    simd.store(scores, LANES, s1)
+                    simd.store(scores, 2 * LANES, s2)
+                    simd.store(scores, 3 * LANES, s3)
+                    hits = simd.mask_bits(m0) | simd.mask_bits(m1) << np.uint64(LANES)
+                    hits |= (simd.mask_bits(m2) | simd.mask_bits(m3) << np.uint64(LANES)) << np.uint64(2 * LANES)
+                    while hits:
+                        hit = trailing_zeros(hits)
+                        hits &= hits - np.uint64(1)
+                        q, slot, score = tile + hit // LANES, panel * LANES + hit % LANES, scores[hit]
+                        if score >= limits[q]:
                             continue
-                    shortlists[q, counts[q], 0], shortlists[q, counts[q], 1] = score, slot
-                    counts[q] += 1
-                    if ceilings.shape[1]:
-                        ceiling = codes.distance_at_most(score, norms[q], queries.errors[q] + table.errors[slot])
-                        heaps.offer(ceilings[q], slots[q], ceiling, slot)
-                        limits[q] = codes.score_limit(ceilings[q, 0], norms[q], slack)
-    for q in range(len(pairs)):
-        if counts[q] != _OVERFLOWED:
-            counts[q] = _prune(shortlists[q], counts[q], limits[q])
+                        if counts[q] == capacity:
+                            counts[q] = _prune(shortlists[q], capacity, limits[q])
+                            if 4 * counts[q] > 3 * capacity:
+                                counts[q], limits[q] = _OVERFLOWED, _CLOSED
+                                continue
+                        shortlists[q, counts[q], 0], shortlists[q, counts[q], 1] = score, slot
+                        counts[q] += 1
+                        if ceilings.k:
+                            ceiling = space.distance_at_most(score, norms[q], queries.errors[q] + table.errors[slot])
+                            limits[q] = min(limits[q], space.score_limit(_offer(ceilings, q, ceiling), norms[q], slack))
+        for q in range(len(pairs)):
+            if counts[q] != _OVERFLOWED:
+                if ceilings.k > HEAP_LANES:
+                    last_reach = _thin(ceilings.values[q], ceilings.spare, ceilings.k)
+                    limits[q] = space.score_limit(last_reach, norms[q], slack)
+                counts[q] = _prune(shortlists[q], counts[q], limits[q])
+
+    shortlist.__qualname__ = f"shortlist_{space.__name__.rpartition('.')[2]}"
+    return kernel(shortlist)
+
+
+@inline
+def _add(formula: Formula, total: float, ends: tuple[Array, Array], feature: int) -> float:
+    return add_term(formula, total, ends[0][feature], np.float64(ends[1][feature]), feature)
 
 
 @kernel
@@ -114,8 +170,17 @@ def _settle(
         for entry in range(counts[q]):
             out.queries[n_pairs], out.rows[n_pairs] = q, rows[shortlists[q, entry, 1]]
             n_pairs += 1
+    for first in range(0, n_pairs, 4):  # four at a time, since each sum must wait for its last addition
+        a, b, c, d = first, min(first + 1, n_pairs - 1), min(first + 2, n_pairs - 1), min(first + 3, n_pairs - 1)
+        total_a = total_b = total_c = total_d = 0.0
+        ends_a, ends_b = (queries[out.queries[a]], X[out.rows[a]]), (queries[out.queries[b]], X[out.rows[b]])
+        ends_c, ends_d = (queries[out.queries[c]], X[out.rows[c]]), (queries[out.queries[d]], X[out.rows[d]])
+        for feature in range(X.shape[1]):
+            total_a, total_b = _add(formula, total_a, ends_a, feature), _add(formula, total_b, ends_b, feature)
+            total_c, total_d = _add(formula, total_c, ends_c, feature), _add(formula, total_d, ends_d, feature)
+        out.values[a], out.values[b], out.values[c], out.values[d] = total_a, total_b, total_c, total_d
     for pair in range(n_pairs):
-        out.values[pair] = reduced_distance(formula, queries[out.queries[pair]], X[out.rows[pair]])
+        out.values[pair] = finish(formula, out.values[pair], queries[out.queries[pair]], X[out.rows[pair]])
 
 
 class ScreenedIndex(BruteIndex):
@@ -123,14 +188,21 @@ class ScreenedIndex(BruteIndex):
         super().__init__(formula, X)
         n_rows, n_features = X.shape
         self.largest_chunk = min(512, max(32, 2**17 // n_features))  # their codes stay in the L2 cache
-        weights, self._to_square = squares_of(formula)
-        self._grid = codes.grid_for(codes.sample_rows(X), weights)
+        self._space: Any = codes if power_of(formula) == 2 else manhattan_codes
+        self._grid = self._space.grid_for(codes.sample_rows(X), getattr(formula, "weights", None))
         # In scattered order the k-th best so far falls quickly, even if the rows come sorted.
-        self._table = table = codes.new_table(codes.scattered(n_rows, n_rows), n_features)
-        chunk = LANES * max(1, 2**14 // n_features)
-        run_chunks(codes.fill_table, n_rows, chunk, n_threads, table, self._grid, self.X)
-        if isinstance(formula, Cosine):  # a zero row is farther from the others than its position suggests
-            table.errors[:n_rows][np.take(~X.any(axis=1), table.rows)] = np.inf
+        self._table = codes.new_table(codes.scattered(n_rows, n_rows), n_features)
+        run_chunks(self._fill, n_rows, LANES * max(1, 2**14 // n_features), n_threads)
+
+    def _fill(self, start: int, stop: int) -> None:
+        self._space.fill_table(self._table, self._grid, self.X, start, stop)
+        self._distrust_zeros(self.X, self._table.rows[start:stop], self._table.errors[start:stop])
+
+    def _distrust_zeros(self, X: Array, rows: Array, errors: Array) -> None:
+        """By cosine, a row of zeros is farther from the others than its position suggests."""
+        if isinstance(self.formula, Cosine):
+            suspects = np.flatnonzero(X[rows, 0] == 0)
+            errors[suspects[~X[rows[suspects]].any(axis=1)]] = np.inf
 
     @staticmethod
     def cost(n_rows: int, n_features: int) -> float:
@@ -139,12 +211,13 @@ class ScreenedIndex(BruteIndex):
     def _screen(self, queries: Array, k: int, reach: Array, capacity: int) -> tuple[Pairs, Array]:
         """Pairs that include all that matter, and the queries for which there was no room."""
         n_queries = len(queries)
-        encoded = codes.encode(self._grid, queries, np.arange(n_queries))
-        if isinstance(self.formula, Cosine):
-            encoded.errors[~queries.any(axis=1)] = np.inf
+        encoded = self._space.encode(self._grid, queries, numbers := np.arange(n_queries))
+        self._distrust_zeros(queries, numbers, encoded.errors)
         shortlists, counts = np.empty((n_queries, capacity, 2), np.int32), np.zeros(n_queries, np.int64)
         scratch = np.full(n_queries + 3, _CLOSED, np.int32), np.empty(4 * LANES, np.int32)
-        _shortlist(self._table, encoded, reach, *new_heaps(n_queries, k), *scratch, shortlists, counts)
+        _shortlister(self._space)(
+            self._table, encoded, reach, _Ceilings.empty(n_queries, k), *scratch, shortlists, counts
+        )
         overflowed = np.flatnonzero(counts == _OVERFLOWED)
         n_pairs = counts.sum() + len(overflowed)
         pairs = Pairs(np.empty(n_pairs, np.int64), np.empty(n_pairs, np.int64), np.empty(n_pairs))
@@ -155,7 +228,7 @@ class ScreenedIndex(BruteIndex):
         if 16 * k > self.n_rows:
             return super()._nearest(queries, k)
         queries = as_queries(dense(queries))
-        capacity = 2 * k + min(self.n_rows // 16, 1000)
+        capacity = 3 * k + min(self.n_rows // 16, 1000)
         pairs, overflowed = self._screen(queries, k, np.full(len(queries), np.inf), capacity)
         values, rows = new_heaps(len(queries), k)
         offer_pairs(pairs, values, rows)
@@ -165,7 +238,8 @@ class ScreenedIndex(BruteIndex):
 
     def _within(self, queries: Any, limits: Array) -> Pairs:
         queries = as_queries(dense(queries))
-        reach = np.sqrt(limits * self._to_square) * self._grid.unit
+        powered = 2 * limits if isinstance(self.formula, Cosine) else limits
+        reach = powered ** (1 / power_of(self.formula)) * self._grid.unit
         pairs, overflowed = self._screen(queries, 0, reach, min(self.n_rows // 16 + 1, 4000))
         parts = [pairs.take(pairs.values <= limits[pairs.queries])]
         if len(overflowed):

@@ -3,14 +3,17 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from skmlx._engines.distances.blocks import LANES, as_queries, panel_totals
 from skmlx._engines.distances.index import Index, Pairs, dense, lanes_within, new_heaps
 from skmlx._engines.distances.kdtree import Tree, build_tree, distance_to_box, n_inner
-from skmlx._math import heaps
+from skmlx._math import heaps, lane_heaps
 from skmlx._math.distances import Formula, Minkowski
+from skmlx._math.lane_heaps import HEAP_LANES
+from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import select, trailing_zeros
-from skmlx._runtime.jit import Array, kernel
+from skmlx._runtime.jit import Array, inline, kernel
 from skmlx._runtime.threads import run_chunks
 
 _MAX_DEPTH = 64
@@ -30,6 +33,31 @@ def _locate(tree: Tree, queries: Array, places: Array) -> None:
                 places[q] = 2 * node + 1 + (queries[q, feature] > tree.boxes[2 * node + 1, feature, 1])
     for q in range(len(queries)):
         places[q] = tree.starts[places[q]]
+
+
+def _quick_heaps(n_queries: int, k: int) -> tuple[Array, Array]:
+    """Heaps that are `lane_heaps` if k allows, which their length then shows."""
+    values, rows = new_heaps(n_queries, HEAP_LANES if 1 < k < HEAP_LANES else k)
+    values[:, k:] = -np.inf
+    return values, rows
+
+
+@inline
+def _offer_leaf(totals: Array, leaf_rows: Array, count: int, values: Array, rows: Array) -> None:
+    for first in range(0, count, LANES):
+        hits = lanes_within(totals, first, values[0]) & np.uint64((1 << min(LANES, count - first)) - 1)
+        if hits and len(values) == HEAP_LANES:
+            best = simd.load(values, 0, HEAP_LANES), simd.load(rows, 0, HEAP_LANES)
+            while hits:
+                position = np.uint64(first + trailing_zeros(hits))
+                best = lane_heaps.offer(best[0], best[1], totals[position], leaf_rows[position])
+                hits &= hits - np.uint64(1)
+            simd.store(values, 0, best[0])
+            simd.store(rows, 0, best[1])
+        while hits:
+            position = np.uint64(first + trailing_zeros(hits))
+            heaps.offer(values, rows, totals[position], leaf_rows[position])
+            hits &= hits - np.uint64(1)
 
 
 @kernel
@@ -53,13 +81,7 @@ def _search_nearest(
                     node, bound, depth = 2 * node + 1 + swap, select(swap, right, left), depth + 1
                     continue
                 panel_totals(formula, query, tree.panels[node - n_inner(tree)], totals)
-                for first in range(0, tree.counts[node], LANES):
-                    hits = lanes_within(totals, first, best_values[0])
-                    hits &= np.uint64((1 << min(LANES, tree.counts[node] - first)) - 1)
-                    while hits:
-                        position = first + trailing_zeros(hits)
-                        heaps.offer(best_values, best_rows, totals[position], tree.order[tree.starts[node] + position])
-                        hits &= hits - np.uint64(1)
+                _offer_leaf(totals, tree.order[tree.starts[node] :], tree.counts[node], best_values, best_rows)
             depth -= 1
             node, bound = nodes[depth], bounds[depth]
     return opened
@@ -106,7 +128,7 @@ class TreeIndex(Index):
 
     def measure(self, queries: Array, k: int) -> float:
         """The nanoseconds that a query like these takes, from the work that they do and not from a clock."""
-        opened = self._walk(queries, *new_heaps(len(queries), k))
+        opened = self._walk(queries, *_quick_heaps(len(queries), k))
         _, n_features, width = self.tree.panels.shape
         self.query_nanoseconds = 300 + opened / len(queries) * (8 + n_features * (1.0 + 0.03 * width))
         return self.query_nanoseconds
@@ -117,23 +139,24 @@ class TreeIndex(Index):
         return _search_nearest(self.formula, self.tree, queries, self._trust, stack, totals, values, rows)
 
     def _nearest(self, queries: Any, k: int) -> tuple[Array, Array]:
-        found = new_heaps(queries.shape[0], k)
+        found = _quick_heaps(queries.shape[0], k)
         self._walk(queries, *found)
         return found
 
     def _run(self, search: Any, queries: Any, n_threads: int) -> None:
         """Take the queries in the tree's order, so that each finds in the cache what the last one used."""
-        if queries.shape[0] < self.largest_chunk or self.tree.panels.nbytes < 2**19:
+        if sparse.issparse(queries) or len(queries) < self.largest_chunk or self.tree.panels.nbytes < 2**19:
             return super()._run(search, queries, n_threads)
-        for first in range(0, queries.shape[0], _SORTED_BATCH):
+        gather = queries.take if queries.flags.c_contiguous else lambda which, axis: queries[which]  # `take` is quicker
+        for first in range(0, len(queries), _SORTED_BATCH):
             order = first + self._tree_order(queries[first : first + _SORTED_BATCH], n_threads)
-            super()._run(lambda span, order=order: search(order[span]), order, n_threads)
+            super()._run(lambda which, _: search(gather(which, 0), which), order, n_threads)
 
     def _tree_order(self, queries: Any, n_threads: int) -> Array:
         keys = np.empty(queries.shape[0], np.int64)
 
         def locate(start: int, stop: int) -> None:
-            _locate(self.tree, as_queries(dense(queries[start:stop])), keys[start:stop])
+            _locate(self.tree, as_queries(queries[start:stop]), keys[start:stop])
             keys[start:stop] = keys[start:stop] * _SORTED_BATCH + np.arange(start, stop)
 
         run_chunks(locate, len(keys), 4096, n_threads)

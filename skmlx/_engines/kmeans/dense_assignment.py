@@ -131,7 +131,7 @@ def _score_group(table: codes.Table, groups: _Groups, group: int, pairs: Array, 
         top_a = top_b = top_c = top_d = (nothing, nothing)
         slots = simd.load(_LANE_NUMBERS, 0, LANES)
         for panel in range(first, min(first + groups.n_panels, len(table.panels))):
-            half_norms = simd.load(table.half_norms, panel * LANES, LANES)
+            half_norms = simd.load(table.norms, panel * LANES, LANES)
             s0, s1, s2, s3 = codes.score_tile(table.panels, panel * n_pairs * LANES, half_norms, a, b, c, d)
             top_a, top_b = _admit(top_a, s0, keep, slots), _admit(top_b, s1, keep, slots)
             top_c, top_d = _admit(top_c, s2, keep, slots), _admit(top_d, s3, keep, slots)
@@ -196,7 +196,7 @@ def _settle(
             for panel in range(len(table.panels)):
                 if bounds.lower[row // size, panel // n_panels, row % size] > upper:
                     continue
-                half_norms = simd.load(table.half_norms, panel * LANES, LANES)
+                half_norms = simd.load(table.norms, panel * LANES, LANES)
                 scores = codes.score_tile(table.panels, panel * n_pairs * LANES, half_norms, code, code, code, code)[0]
                 hits = simd.mask_bits(scores < limit)
                 while hits:

@@ -8,16 +8,17 @@ import numpy as np
 
 from skmlx._engines.distances import codes
 from skmlx._engines.distances.blocks import LANES
+from skmlx._engines.kmeans.lloyd import prefetch_row
 from skmlx._engines.kmeans.seeding import BLOCK, CpuSeeding, first_least
 from skmlx._engines.kmeans.tasks import chunk_for
 from skmlx._math.distances import quick_squared_distance
 from skmlx._runtime import simd
-from skmlx._runtime.intrinsics import prefetch, trailing_zeros
+from skmlx._runtime.intrinsics import trailing_zeros
 from skmlx._runtime.jit import Array, inline, kernel
 from skmlx._runtime.threads import run_chunks, run_tasks
 
 _GROUP = 8  # candidates to a pass: a byte of bits for each row
-_AHEAD = 8
+_AHEAD = 24  # rows to prefetch
 
 
 @inline
@@ -33,7 +34,7 @@ def _cap_gains(
 ) -> None:
     """For a group of candidates, write which may be nearer to each row than its seed, and half the most they gain."""
     first, last = group // 2 * pairs.shape[1] * LANES + group % 2 * _GROUP, len(pairs) - 1
-    half_norms, total = simd.load(table.half_norms, group * _GROUP, _GROUP), simd.splat(0.0, _GROUP)
+    half_norms, total = simd.load(table.norms, group * _GROUP, _GROUP), simd.splat(0.0, _GROUP)
     for start in range(0, len(pairs), BLOCK):
         gains = simd.splat(np.float32(0), _GROUP)
         for i in range(start, min(start + BLOCK, len(pairs)), 4):
@@ -84,7 +85,7 @@ def _measure(
         rows[n_hopeful], n_hopeful = start + rest, n_hopeful + (hopes[rest] & bit != 0)
     count, before, after = 0, 0.0, 0.0
     for i in range(n_hopeful):
-        prefetch(X, rows[min(i + _AHEAD, n_hopeful - 1)] * X.shape[1])
+        prefetch_row(X, rows[min(i + _AHEAD, n_hopeful - 1)])
         row = np.uint64(rows[i])
         value = quick_squared_distance(X[row], seed)
         if value < closest[row]:

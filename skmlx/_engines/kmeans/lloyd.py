@@ -3,15 +3,31 @@
 from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import overload
 
 from skmlx._engines.kmeans.points import Points
 from skmlx._engines.kmeans.tasks import chunk_for
 from skmlx._math.rows import Rows, row_entry, row_span
 from skmlx._runtime.devices import to_host
+from skmlx._runtime.intrinsics import prefetch
 from skmlx._runtime.jit import Array, inline, kernel
 from skmlx._runtime.threads import run_chunks
 
 WEIGHT, SIZE = -2, -1  # the last two columns of the totals
+
+
+def prefetch_row(X: Rows, row: int) -> None:
+    """Start loading both ends of a dense row. The hardware finds the middle of a long one."""
+
+
+@overload(prefetch_row, jit_options={"forceinline": True}, strict=False)
+def _prefetch_row(X: Any, row: Any) -> Any:
+    def dense(X: Array, row: int) -> None:
+        prefetch(X, row * X.shape[1])
+        prefetch(X, (row + 1) * X.shape[1] - 1)
+
+    return dense if isinstance(X, types.Array) else prefetch_row
 
 
 @inline
@@ -27,6 +43,10 @@ def _add_row(X: Rows, row: int, origin: Array, weight: float, sign: float, total
 def _apply_moves(X: Rows, origin: Array, weights: Array, moves: Array, labels: Array, totals: Array) -> None:
     for move in range(len(moves)):
         row, old = moves[move, 0], moves[move, 1]
+        later = moves[min(move + 12, len(moves) - 1), 0]
+        prefetch_row(X, later)
+        prefetch(weights, later)
+        prefetch(labels, later)
         _add_row(X, row, origin, weights[row], 1.0, totals[labels[row]])
         if old >= 0:
             _add_row(X, row, origin, weights[row], -1.0, totals[old])
