@@ -40,4 +40,4 @@ print(f"one-sample t, that the residuals average zero: p = {offset.pvalue:.2g}")
 assert offset.pvalue > 0.01
 
 for name, model in models.items():
-    print(name, bias_variance_decomposition(model, X_train, y_train, X_test, y_test, n_rounds=20, random_state=0))
+    print(name, bias_variance_decomposition(model, X_train, y_train, X_test, y_test, n_rounds=10, random_state=0))

@@ -83,7 +83,7 @@ def test_another_encoding(tmp_path):
 def test_every_truncation_is_refused(tmp_path):
     load(tmp_path, TEXT).save_word2vec_format(tmp_path / "binary", binary=True)
     binary = (tmp_path / "binary").read_bytes()
-    for content, is_binary in [(TEXT[:-3], False), (binary[:-1], True)]:
+    for content, is_binary in [(TEXT[:-1], False), (binary[:-1], True)]:
         for length in range(4, len(content)):
             with pytest.raises(ValueError, match="truncated"):
                 load(tmp_path, content[:length], binary=is_binary)

@@ -101,7 +101,8 @@ def _text_records(lines: Iterator[tuple[int, str]], size: int) -> Records:
 def _stops_short(fields: list[str]) -> bool:
     """Whether the last number of a line without a line break has lost digits that all the others have."""
     *others, last = (len(field.partition(".")[2]) for field in fields)
-    return last < 4 <= min(others, default=0)
+    fewest = min(others, default=0)
+    return fewest >= 4 and last < (fewest if fewest == max(others) else fewest - 1)  # shortest forms vary in length
 
 
 def _binary_records(file: Any, size: int, encoding: str) -> Records:

@@ -21,6 +21,7 @@ from skmlx._engines.embeddings.pooling import mean_vectors
 from skmlx._engines.embeddings.skipgram import SkipGram
 from skmlx._engines.text.cutting import Pieces
 from skmlx._engines.text.spans import unpack
+from skmlx._engines.text.table import TermTable
 from skmlx._runtime.jit import Array
 from skmlx._runtime.stream import run_stream
 from skmlx._runtime.threads import thread_count
@@ -176,9 +177,7 @@ class Word2Vec(VocabularyMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixi
 
     def transform(self, X: Any) -> Array:
         """Return each document's mean vector, as float32. Unknown words are left out; if all are, it is zero."""
-        vectors, table = self._checked_vectors(), self._table()
-        if table is None:
-            raise ValueError("The words of vocabulary_ must be strings.")
+        vectors, table = self._checked_vectors(), self._word_table()
 
         def average(batch: Pieces, worker: int) -> Array:
             tokens, bounds = batch
@@ -205,13 +204,15 @@ class Word2Vec(VocabularyMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixi
             raise ValueError("Give at least one word.")
         if rows.min() < 0:
             raise KeyError(f"{(added + taken)[rows.argmin()]!r} is not in the vocabulary.")
-        words, norms = self._words_and_norms()
+        norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+        norms[norms == 0] = 1
         query = np.repeat(np.array([1, -1], np.float32), [len(added), len(taken)]) @ (vectors[rows] / norms[rows, None])
         cosines = vectors @ query / norms / (np.linalg.norm(query) or 1)
         cosines[rows] = -np.inf
         cut = max(len(cosines) - topn, 0)
         best = np.flatnonzero((cosines >= np.partition(cosines, cut)[cut]) & (cosines > -np.inf))
-        return [(words[row], float(cosines[row])) for row in best[np.argsort(-cosines[best], kind="stable")[:topn]]]
+        best = best[np.argsort(-cosines[best], kind="stable")[:topn]]
+        return list(zip(unpack(self._word_table().terms().take(best)), cosines[best].tolist(), strict=True))
 
     def save_word2vec_format(self, path: Any, *, binary: bool = False) -> None:
         """Write the vectors in word2vec's text or binary format, as UTF-8; compressed if the name ends in `.gz`."""
@@ -258,12 +259,10 @@ class Word2Vec(VocabularyMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixi
             rows[unknown] = [self.vocabulary_.get(str.lower(tokens[i]), -1) for i in unknown.tolist()]
         return rows
 
-    def _words_and_norms(self) -> tuple[Array, Array]:
-        vectors = self._checked_vectors()
-        if getattr(self, "_cached_norms", (None,))[0] is not vectors:
-            norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-            self._cached_norms = vectors, terms_by_column(self.vocabulary_), np.where(norms > 0, norms, 1)
-        return self._cached_norms[1:]
+    def _word_table(self) -> TermTable:
+        if (table := self._table()) is None:
+            raise ValueError("The words of vocabulary_ must be strings.")
+        return table
 
     @property
     def _n_features_out(self) -> int:
