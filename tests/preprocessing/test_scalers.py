@@ -56,6 +56,16 @@ def test_weights_are_repeated_rows(rng, hold):
     assert_allclose(scaler.scale_, [*np.nanstd(repeated[:, :3], axis=0), 1])
 
 
+def test_large_sparse_input_with_an_offset_and_an_infinity(rng):
+    X = with_gaps(rng, (200_000, 4)) * (rng.random((200_000, 4)) < 0.5)
+    X[:, 0] += 1.7e9
+    held = sparse.csr_array(X)
+    assert_allclose(StandardScaler(with_mean=False).fit(held).scale_, np.nanstd(X, axis=0), rtol=1e-7)
+    held.data[0] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        StandardScaler(with_mean=False).fit(held)
+
+
 def test_moments_of_parts_merge_into_the_wholes(rng):
     X = with_gaps(rng, (90, 3)) + 1e6
     X[:30, 0] = np.nan

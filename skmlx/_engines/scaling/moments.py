@@ -7,11 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from skmlx._engines.scaling.layout import as_stored, rows_per_task
-from skmlx._math.rows import Rows, as_rows, row_entry, row_span
+from skmlx._math.rows import Csr, as_rows, row_entry, row_span
 from skmlx._runtime.jit import Array, inline, kernel, readonly
 from skmlx._runtime.threads import run_chunks
 
 _WEIGHT, _CENTRE, _DEVIATION, _SQUARES = range(4)
+_STORED = _DEVIATION  # sparse input needs the weight of its stored entries instead
 
 
 class Moments(NamedTuple):
@@ -35,33 +36,48 @@ def merge(parts: Sequence[Moments]) -> Moments:
 
 
 def column_moments(X: Any, weights: Array | None, n_threads: int) -> Moments:
-    """The moments of a dense or canonical sparse matrix. They are not finite where a column has an infinity."""
+    """For a dense or canonical sparse matrix, and positive weights. An infinity makes its column's moments NaN."""
     weights = readonly(np.empty(0) if weights is None else weights)
-    if not sparse.issparse(X):
+    if sparse.issparse(X):
+        stored, add_up, n_entries = as_rows(X), _sum_entries, X.nnz
+    else:
         stored, by_column = as_stored(X)
-        return _gather(_sum_columns if by_column else _sum_rows, stored, X.shape, X.size, weights, n_threads)
-    X = X.tocsr()
-    entries = _gather(_sum_rows, as_rows(X), X.shape, X.nnz, weights, n_threads)
-    nothing = np.zeros(X.shape[1])
-    return merge([entries, Moments(_weight_of_absent(X, weights, entries.weight), nothing, nothing)])
+        add_up, n_entries = _sum_columns if by_column else _sum_rows, X.size
 
-
-def _weight_of_absent(X: Any, weights: Array, weight_of_numbers: Array) -> Array:
-    gaps = np.flatnonzero(np.isnan(X.data))
-    rows, columns = X.indptr.searchsorted(gaps, "right") - 1, X.indices[gaps]
-    if not len(weights):
-        return X.shape[0] - weight_of_numbers - np.bincount(columns, minlength=X.shape[1])
-    absent = weights.sum() - weight_of_numbers - np.bincount(columns, weights[rows], X.shape[1])
-    return np.where(np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0], np.maximum(absent, 0), 0)
-
-
-def _gather(add_up: Any, X: Rows, shape: tuple[int, int], n_entries: int, weights: Array, n_threads: int) -> Moments:
     def moments(start: int, stop: int) -> Moments:
-        sums = np.zeros((4, shape[1]))
-        add_up(X, weights, sums, start, stop)
+        # Entries come in any order of columns, so each column's sums share a cache line.
+        sums = np.zeros((4, X.shape[1]), order="F" if add_up is _sum_entries else "C")
+        add_up(stored, weights, sums, start, stop)
         return Moments(sums[_WEIGHT], sums[_CENTRE], sums[_SQUARES])
 
-    return merge(run_chunks(moments, shape[0], rows_per_task(*shape, n_entries), n_threads))
+    return merge(run_chunks(moments, X.shape[0], rows_per_task(X.shape[0], X.shape[1], n_entries), n_threads))
+
+
+@inline
+def _include(sums: Array, j: Any, x: float, weight: float) -> None:
+    """Welford's update."""
+    before, gap = sums[_WEIGHT, j], x - sums[_CENTRE, j]
+    step = gap * (weight / (before + weight))
+    sums[_WEIGHT, j] += weight
+    sums[_CENTRE, j] += step
+    sums[_SQUARES, j] += before * step * gap
+
+
+@kernel
+def _sum_entries(X: Csr, weights: Array, sums: Array, start: int, stop: int) -> None:
+    """Fill `sums`, of shape (4, columns), in one pass. Each column's absent entries are added last, all at once."""
+    total = 0.0
+    for i in range(start, stop):
+        weight = weights[i] if len(weights) else 1.0
+        total += weight
+        for position in row_span(X, i):
+            j, x = row_entry(X, i, position)
+            sums[_STORED, j] += weight  # in the order of `total`, so that a full column's equals it exactly
+            if x == x:
+                _include(sums, j, x, weight)
+    for k in range(np.uint64(sums.shape[1])):
+        if total > sums[_STORED, k]:
+            _include(sums, k, 0.0, total - sums[_STORED, k])
 
 
 @inline
@@ -75,23 +91,21 @@ def _correct(sums: Array) -> None:
 
 
 @kernel
-def _sum_rows(X: Rows, weights: Array, sums: Array, start: int, stop: int) -> None:
+def _sum_rows(X: Array, weights: Array, sums: Array, start: int, stop: int) -> None:
     """Fill `sums`, of shape (4, columns), in two passes, of which the second finds the rows in the cache."""
     totals, centres, deviations, squares = sums[_WEIGHT], sums[_CENTRE], sums[_DEVIATION], sums[_SQUARES]
     for i in range(start, stop):
         weight = weights[i] if len(weights) else 1.0
-        for position in row_span(X, i):
-            j, x = row_entry(X, i, position)
+        for j in range(X.shape[1]):
+            x = X[i, j]
             totals[j] += weight if x == x else 0.0
             centres[j] += weight * x if x == x else 0.0
     for k in range(len(centres)):
         centres[k] = centres[k] / totals[k] if totals[k] > 0 else 0.0
     for i in range(start, stop):
         weight = weights[i] if len(weights) else 1.0
-        for position in row_span(X, i):
-            j, x = row_entry(X, i, position)
-            deviation = x - centres[j]
-            deviation = deviation if x == x else 0.0
+        for j in range(X.shape[1]):
+            deviation = X[i, j] - centres[j] if X[i, j] == X[i, j] else 0.0
             deviations[j] += weight * deviation
             squares[j] += weight * deviation * deviation
     _correct(sums)
