@@ -17,6 +17,7 @@ from skmlx._base.sklearn_private import check_feature_names
 from skmlx._runtime.jit import Array
 
 Categories = list[Array | None] | None
+_WRONG_KIND = "categorical_features must be an array-like of bool, int or str, got:"
 
 
 def _is_missing(value: Any) -> bool:
@@ -93,6 +94,11 @@ def _encode(column: Any, known: Array | None) -> tuple[Array, Array]:
     return numbers[codes], known
 
 
+def category_numbers(values: Array, known: Array) -> Array:
+    """The numbers of some values among one feature's categories."""
+    return _encode(_ArrayColumn(0, values), known)[0]
+
+
 def _marked_columns(wanted: Any, columns: list[Any]) -> Array:
     """The mask that a `categorical_features` parameter stands for."""
     if isinstance(wanted, str):
@@ -105,14 +111,21 @@ def _marked_columns(wanted: Any, columns: list[Any]) -> Array:
             )
         return wanted
     if wanted.size and wanted.dtype.kind in "UO":
+        if (kinds := {type(name).__name__ for name in wanted.tolist()}) - {"str", "str_"}:
+            raise ValueError(f"{_WRONG_KIND} {', '.join(sorted(kinds))}.")
         names = [column.name for column in columns]
         if not all(isinstance(name, str) for name in names):
-            raise ValueError("categorical_features holds names, but X has no column names. Pass indices or a mask.")
+            raise ValueError(
+                "categorical_features should be passed as an array of integers or as a boolean mask when the model "
+                "is fitted on data without feature names."
+            )
         if unknown := [name for name in wanted.tolist() if name not in names]:
             raise ValueError(f"categorical_features names {unknown}, which are not among the columns {names}.")
         return np.isin(names, wanted)
-    if wanted.size and (wanted.dtype.kind not in "iu" or wanted.min() < 0 or wanted.max() >= n_features):
-        raise ValueError(f"categorical_features must hold names, booleans, or integers in [0, {n_features - 1}].")
+    if wanted.size and wanted.dtype.kind not in "iu":
+        raise ValueError(f"{_WRONG_KIND} {wanted.dtype.name}.")
+    if wanted.size and (wanted.min() < 0 or wanted.max() >= n_features):
+        raise ValueError(f"categorical_features set as integer indices must be in [0, n_features - 1], got: {wanted}")
     return np.isin(np.arange(n_features), wanted)
 
 

@@ -4,10 +4,13 @@ import sys
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score, r2_score
 
-from skmlx._base.inputs import FLOATS, check_width
+from skmlx._base.inputs import FLOATS, check_target, check_width, encode_labels
 from skmlx._base.sklearn_private import check_feature_names
 from skmlx._runtime.devices import is_device_array, require_gpu, to_host
+from skmlx._runtime.jit import Array
 
 
 def uses_gpu(estimator: Any, X: Any) -> bool:
@@ -50,6 +53,26 @@ def check_device_features(estimator: Any, X: Any, *, reset: bool, finite: bool |
         if any(np.isinf(extreme) or (finite is True and np.isnan(extreme)) for extreme in map(float, extremes)):
             raise ValueError(f"Input X contains {'NaN or ' if finite is True else ''}infinity.")
     return X
+
+
+def read_labels(estimator: Any, y: Any, n_rows: int, multi_output: bool = False) -> tuple[Array, Array]:
+    """The classes of a y on either device, and its class numbers in its own shape, both on the host."""
+    if is_device_array(y) and (y := as_cupy(y)).shape == (n_rows,):  # encode there, and fetch a byte a row
+        found = np.unique(y)
+        classes, _ = encode_labels(check_target(estimator, np.repeat(to_host(found), 3), 3 * len(found)))
+        return classes, to_host(np.searchsorted(found, y).astype(np.min_scalar_type(len(found))))
+    y = check_target(estimator, on_host(y), n_rows, multi_output=multi_output)
+    classes, numbers = encode_labels(y.ravel())
+    return classes, numbers.astype(np.min_scalar_type(len(classes))).reshape(y.shape)
+
+
+class HostScoreMixin:
+    """scikit-learn's `score`, for input on either device. List it before the classifier or regressor mixin."""
+
+    def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of a classifier, or the R2 of a regressor."""
+        metric = accuracy_score if is_classifier(self) else r2_score
+        return metric(on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight))
 
 
 def _is_tensor(array: Any) -> bool:

@@ -4,6 +4,7 @@ A pickle holds public classes, plain arrays and containers, and one format numbe
 and change freely, and only a change in what the attributes mean needs a new format and a migration.
 """
 
+import functools
 import warnings
 from collections.abc import Callable
 from numbers import Integral
@@ -52,3 +53,18 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
             warnings.warn(f"No usable GPU: this {type(self).__name__} now has device='cpu'.", stacklevel=2)
             state["device"] = "cpu"
         self.__dict__.update(state)
+
+
+def all_or_nothing(fit: Callable[..., Any]) -> Any:
+    """If the fit fails or is interrupted, put the attributes back. It must rebind them, not write into them."""
+
+    @functools.wraps(fit)
+    def guarded(estimator: Estimator, *args: Any, **kwargs: Any) -> Any:
+        before = dict(vars(estimator))
+        try:
+            return fit(estimator, *args, **kwargs)
+        except BaseException:
+            estimator.__dict__ = before
+            raise
+
+    return guarded

@@ -109,9 +109,12 @@ def check_target(estimator: Any, y: Any, n_rows: int, *, numeric: bool = False, 
 
 def encode_labels(y: Array) -> tuple[Array, Array]:
     """The sorted classes of a checked 1-D target, and each row's class number."""
-    if y.dtype.kind in "biu" and len(y) and y.min() >= 0 and y.max() < min(len(y) // 2, 2**16):
-        present = np.bincount(numbers := y.astype(np.intp, copy=False)) > 0  # counting beats sorting
-        return np.flatnonzero(present).astype(y.dtype), (np.cumsum(present) - 1)[numbers]
+    if y.dtype.kind in "biuf" and len(y) and y.min() >= 0 and y.max() < min(len(y) // 2, 2**16):
+        numbers = y.astype(np.intp)
+        if y.dtype.kind != "f" or (numbers == y).all():
+            present = np.bincount(numbers) > 0  # counting beats sorting
+            numbers = numbers if present.all() else (np.cumsum(present) - 1)[numbers]
+            return np.flatnonzero(present).astype(y.dtype), numbers
     if y.dtype == object:
         labels = y.tolist()
         distinct = set(labels)

@@ -2,7 +2,8 @@
 
 Kernels are written against `cuda`, and may call any `@helper` or `@inline` formula. Device memory is CuPy's, from
 `arrays()`. Under `NUMBA_ENABLE_CUDASIM=1` that is NumPy and each thread is a Python thread, so size launches with
-`threads` and `blocks`, and let kernels stride by `cuda.blockDim` and `cuda.gridDim`.
+`threads` and `blocks`, and let kernels stride by `cuda.blockDim` and `cuda.gridDim`. Declare each shared array on a
+line of its own: the simulator tells them apart by line.
 """
 
 import functools

@@ -1,3 +1,24 @@
 """Ensembles of trees."""
 
-__all__: list[str] = []
+from skmlx.ensemble._boosting.hist import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from skmlx.ensemble._boosting.xgb import XGBClassifier, XGBRegressor
+from skmlx.ensemble._forest import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from skmlx.ensemble._gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
+
+__all__ = [
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "XGBClassifier",
+    "XGBRegressor",
+]

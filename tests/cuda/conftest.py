@@ -5,6 +5,7 @@ Keep the data tiny, or mark the test `card_only`. That test also compiles every 
 
 import os
 import pickle
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,8 @@ def card_or_simulator(request, monkeypatch):
         pytest.skip(problem)
     from skmlx._runtime import cuda
 
+    if cuda.SIMULATED:
+        sys.setswitchinterval(1e-5)  # its scheduler spins for a whole interval at every barrier
     if cuda.SIMULATED and request.node.get_closest_marker("card_only"):
         pytest.skip("needs a real card")
     if folder := os.environ.get("SKMLX_TEST_LAUNCHES"):

@@ -1,0 +1,1 @@
+"""Second-order gradient boosting on histograms. `driver.py` is the way in."""

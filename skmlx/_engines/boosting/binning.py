@@ -1,0 +1,171 @@
+"""Rows as bin numbers, laid out for the two things that growing a tree does: scan a column, and visit a row.
+
+Most features are a byte a row. Those that are mostly zero, or have too many bins for a byte, are lists of entries.
+The choice affects speed alone: the histograms, and so the model, are the same.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skmlx._engines.boosting.edges import Edges
+from skmlx._engines.boosting.records import FEATURE
+from skmlx._runtime.intrinsics import select
+from skmlx._runtime.jit import Array, kernel
+from skmlx._runtime.threads import run_chunks
+
+MAX_BYTE_BINS = 255  # the last value of the byte is for missing
+BYTE_STRIDE = 260  # slots between byte features' histograms; at 256, their busiest bins would share a cache set
+_CELLS_PER_TASK = 2**16
+_TILE = 512
+# Measured in nanoseconds a row, to decide which features are worth storing as entries.
+_BYTE_COST, _ENTRY_COST, _ROW_OF_ENTRIES_COST, _MAX_ENTRY_DENSITY = 0.45, 1.5, 6.0, 0.15
+
+
+class BinnedRows(NamedTuple):
+    features: Array  # FEATURE: first those stored as bytes, then those stored as entries
+    columns: Array  # uint8 (n_byte_features, n_rows)
+    words: Array  # int64 (n_rows, n_words): the same bytes by row, eight features to a word
+    column_start: Array  # int64 (n_entry_features + 1,)
+    column_rows: Array  # uint32, ascending within a column
+    column_bins: Array  # uint32
+    row_start: Array  # int64 (n_rows + 1,), or empty if there are no entry features
+    row_slots: Array  # uint32: the same entries by row, as histogram slots
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any, spare_bytes: int = 0) -> Array:
+    """An array that starts on a cache line."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = np.empty(n_bytes + 64 + spare_bytes, np.uint8)
+    return buffer[-buffer.ctypes.data % 64 :][:n_bytes].view(dtype).reshape(shape)
+
+
+@kernel
+def _assign_bins(values: Array, start: Array, edges: Array, edge_start: Array, bins: Array) -> None:
+    """Write the bin of each value, given as one run for each feature."""
+    for feature in range(len(start) - 1):
+        own = edges[edge_start[feature] : edge_start[feature + 1]]
+        for tile in range(start[feature], start[feature + 1], _TILE):
+            stop = min(tile + _TILE, start[feature + 1])
+            x, found = values[tile:stop], bins[tile:stop]
+            for i in range(len(x)):
+                found[i] = 0
+            # Binary searches in lockstep, which leaves no branch to guess and no load to wait for.
+            n_candidates = len(own) + 1
+            while n_candidates > 1:
+                half = n_candidates // 2
+                probes = own[half - 1 :]
+                for i in range(len(x)):
+                    found[i] += select(probes[found[i]] < x[i], half, 0)
+                n_candidates -= half
+            for i in range(len(x)):
+                found[i] = found[i] if x[i] == x[i] else len(own) + 1
+
+
+@kernel
+def pack_words(columns: Array, chosen: Array, row_bytes: Array, start: int, stop: int) -> None:
+    """Write the chosen columns side by side into `row_bytes[start:stop]`."""
+    for tile in range(start, stop, _TILE):
+        rows = row_bytes[tile : min(tile + _TILE, stop)]
+        for lane in range(len(chosen)):
+            column = columns[chosen[lane], tile:]
+            for i in range(len(rows)):
+                rows[i, lane] = column[i]
+        for lane in range(len(chosen), rows.shape[1]):
+            for i in range(len(rows)):
+                rows[i, lane] = i & 15  # unused lanes vary, so that no addition waits for the one before
+
+
+def _bins(values: Array, start: Array, edges: Edges, missing: float) -> Array:
+    exact = np.array(values, np.float64, order="C")
+    if missing == missing:
+        exact[(values == missing) & ~np.repeat(edges.categorical, np.diff(start)).reshape(exact.shape)] = np.nan
+    bins = np.empty(exact.shape, np.uint32)
+    _assign_bins(exact.ravel(), start.astype(np.int64), edges.values, edges.start, bins.ravel())
+    return bins
+
+
+def _arrange(edges: Edges, as_entries: Array, default_bins: Array, monotone: Array) -> Array:
+    order = np.argsort(as_entries, kind="stable")
+    n_byte_features = len(order) - as_entries.sum()
+    features = np.zeros(len(order), FEATURE)
+    features["index"], features["n_bins"], features["monotone"] = order, edges.n_bins[order], monotone[order]
+    features["categorical"], features["default_bin"] = edges.categorical[order], default_bins[order]
+    features["default_bin"][:n_byte_features] = -1
+    features["first_slot"][:n_byte_features] = np.arange(n_byte_features) * BYTE_STRIDE
+    widths = features["n_bins"][n_byte_features:] + 1
+    features["first_slot"][n_byte_features:] = -(-n_byte_features // 8) * 8 * BYTE_STRIDE + widths.cumsum() - widths
+    return features
+
+
+def byte_features(edges: Edges, monotone: Array) -> Array:
+    """FEATURE records for a table stored wholly as bytes."""
+    return _arrange(edges, np.zeros(len(monotone), bool), np.zeros(len(monotone), int), monotone)
+
+
+class Binner:
+    """Fixes the layout from the training data, then bins it and any held-out rows alike."""
+
+    def __init__(self, edges: Edges, monotone: Array, missing: float, is_sparse: bool, n_threads: int) -> None:
+        self._edges, self._missing, self._n_threads = edges, missing, n_threads
+        n_features = len(monotone)
+        self._zero_bins = _bins(np.zeros(n_features), np.arange(n_features + 1), edges, missing)
+        density = 1 - edges.zero_share
+        is_wide, is_rare = edges.n_bins > MAX_BYTE_BINS, density <= _MAX_ENTRY_DENSITY
+        pays = is_wide.any() or (_BYTE_COST - _ENTRY_COST * density[is_rare]).sum() > _ROW_OF_ENTRIES_COST
+        as_entries = is_wide | (is_rare & pays)
+        default_bins = np.where(is_rare | is_sparse, self._zero_bins.astype(np.int64), -1)
+        self.features = _arrange(edges, as_entries, default_bins, monotone)
+        self._byte_columns, self._entry_columns = np.flatnonzero(~as_entries), np.flatnonzero(as_entries)
+        self._entry_features = self.features[len(self._byte_columns) :]
+
+    def bin(self, X: Any, rows: Array | None = None, for_training: bool = True) -> BinnedRows:
+        """Bin X, or just some ascending `rows` of it. Held-out rows need no layout by row."""
+        n_rows = X.shape[0] if rows is None else len(rows)
+        columns = np.empty((len(self._byte_columns), n_rows), np.uint8)
+        if sparse.issparse(X):
+            by_column = self._bin_sparse((X if rows is None else X[rows]).tocsc(), columns)
+        else:
+            by_column = self._bin_dense(X, rows, columns)
+
+        # Histograms read four words at a time, so up to three past the end.
+        words = aligned_empty((n_rows * for_training, -(-len(columns) // 8)), np.int64, spare_bytes=24)
+        chunk = max(_TILE, 8 * _CELLS_PER_TASK // (len(columns) + 1))
+        run_chunks(
+            pack_words, len(words), chunk, self._n_threads, columns, np.arange(len(columns)), words.view(np.uint8)
+        )
+        row_start, row_slots = np.empty(0, np.int64), np.empty(0, np.uint32)
+        if for_training and len(self._entry_columns):
+            by_row = by_column.tocsr()
+            row_start = by_row.indptr.astype(np.int64)
+            row_slots = by_row.data + self._entry_features["first_slot"].astype(np.uint32)[by_row.indices]
+        column_start, column_rows = by_column.indptr.astype(np.int64), by_column.indices.astype(np.uint32)
+        return BinnedRows(
+            self.features, columns, words, column_start, column_rows, by_column.data, row_start, row_slots
+        )
+
+    def _bin_dense(self, X: Array, rows: Array | None, columns: Array) -> Any:
+        """Fill the byte columns, and return the other features' bins as a CSC matrix."""
+        default_bins = self._entry_features["default_bin"][:, None]
+
+        def bin_rows(start: int, stop: int) -> tuple[Array, Array, Array]:
+            block = (X[start:stop] if rows is None else X[rows[start:stop]]).T
+            bins = _bins(block, np.arange(len(block) + 1) * (stop - start), self._edges, self._missing)
+            columns[:, start:stop] = bins[self._byte_columns] if len(default_bins) else bins
+            entries = bins[self._entry_columns]
+            stored = np.flatnonzero(entries != default_bins)
+            feature, row = np.divmod(stored, stop - start)
+            return entries.ravel()[stored], (row + start).astype(np.int32), feature.astype(np.int32)
+
+        chunks = run_chunks(bin_rows, columns.shape[1], max(64, _CELLS_PER_TASK // X.shape[1]), self._n_threads)
+        bins, row, feature = map(np.concatenate, zip(*chunks, strict=True))
+        return sparse.csc_array((bins, (row, feature)), shape=(columns.shape[1], len(default_bins)))
+
+    def _bin_sparse(self, X: Any, columns: Array) -> Any:
+        bins = _bins(X.data, X.indptr, self._edges, self._missing)
+        for column, j in zip(columns, self._byte_columns, strict=True):
+            stored = slice(X.indptr[j], X.indptr[j + 1])
+            column[:], column[X.indices[stored]] = self._zero_bins[j], bins[stored]
+        return sparse.csc_array((bins, X.indices, X.indptr), shape=X.shape)[:, self._entry_columns]

@@ -1,0 +1,98 @@
+"""Rounds of boosting on this machine's cores."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+
+from skmlx._engines.boosting import partition
+from skmlx._engines.boosting.binning import BinnedRows, Binner
+from skmlx._engines.boosting.edges import Edges
+from skmlx._engines.boosting.gradients import CHUNK, make_targets, total_loss, update_log_sums
+from skmlx._engines.boosting.grower import Grower
+from skmlx._engines.boosting.problem import Dataset, Derivatives, Problem
+from skmlx._engines.boosting.records import GrownTree
+from skmlx._engines.boosting.workspace import HISTOGRAM_BUDGET, n_slots
+from skmlx._math.losses import SOFTMAX
+from skmlx._runtime.jit import Array
+from skmlx._runtime.threads import run_chunks, run_tasks
+
+_ROWS_PER_TASK = 4 * CHUNK
+_CELLS_PER_BIN = 20  # work is counted in cells of the table; a bin is searched at every node
+_CELLS_FOR_TWO_THREADS = 20_000  # four times as many for each doubling, since a team must wait at every phase
+_MOST_CELLS_FOR_ONE_THREAD = 4_000_000
+
+
+class BinnedDataset:
+    def __init__(self, data: BinnedRows, dataset: Dataset, problem: Problem) -> None:
+        self.data, self._problem, self._n_rows = data, problem, data.columns.shape[1]
+        raw = np.empty((len(problem.loss_parameters), self._n_rows))
+        raw[:] = dataset.raw
+        self.targets = make_targets(dataset.y, dataset.weights, raw, problem.settings.loss_kind)
+        self._total_weight = self._n_rows if dataset.weights is None else dataset.weights.sum()
+        self.has_log_sums = False
+
+    def raw(self) -> Array:
+        return self.targets.raw.T
+
+    def refresh_log_sums(self) -> None:
+        if self._problem.settings.loss_kind == SOFTMAX and not self.has_log_sums:
+            run_chunks(update_log_sums, self._n_rows, CHUNK, self._problem.n_threads, self.targets)
+            self.has_log_sums = True
+
+    def mean_loss(self) -> float:
+        self.refresh_log_sums()
+        loss = self._problem.settings.loss_kind, np.array(self._problem.loss_parameters)
+        totals = run_chunks(total_loss, self._n_rows, _ROWS_PER_TASK, self._problem.n_threads, *loss, self.targets)
+        return sum(totals) / (self._total_weight * len(self.targets.y))
+
+    def add_round(self, trees: list[GrownTree]) -> None:
+        def add(start: int, stop: int) -> None:
+            rows, scratch = np.arange(start, stop, dtype=np.uint32), np.empty(partition.SCRATCH_SIZE, np.uint32)
+            for tree, raw in zip(trees, self.targets.raw, strict=True):
+                partition.route(self.data, tree, self._problem.settings.learning_rate, raw, rows, scratch)
+
+        run_chunks(add, self._n_rows, _ROWS_PER_TASK, self._problem.n_threads)
+        self.has_log_sums = False
+
+
+class CpuTrainer:
+    def __init__(self, dataset: Dataset, edges: Edges, problem: Problem) -> None:
+        monotone, is_sparse = problem.constraints.monotone, sparse.issparse(dataset.X)
+        self._binner = Binner(edges, monotone, problem.missing, is_sparse, problem.n_threads)
+        self._problem, self.features = problem, self._binner.features
+        self.training = BinnedDataset(data := self._binner.bin(dataset.X, dataset.rows), dataset, problem)
+        self._watched: list[BinnedDataset] = []
+        self._trees: list[GrownTree] = []
+
+        # A round's trees are independent. While each is small, a thread apiece beats a team on one at a time.
+        n_cells = data.columns.size + len(data.row_slots) + _CELLS_PER_BIN * int(edges.n_bins.sum())
+        team_size = min(problem.n_threads, 1 + math.isqrt(n_cells // _CELLS_FOR_TWO_THREADS))
+        n_trees = len(problem.loss_parameters)
+        n_growers = min(problem.n_threads, n_trees)
+        is_small = n_cells <= _MOST_CELLS_FOR_ONE_THREAD and 16 * 16 * n_slots(data) * n_growers <= HISTOGRAM_BUDGET
+        if is_small and n_growers > 1 and n_trees / -(-n_trees // n_growers) >= 0.6 * team_size:
+            team_size = 1
+        else:
+            n_growers = 1
+        arguments = data, self.training.targets, problem.settings, problem.constraints
+        self._growers = [Grower(*arguments, team_size, HISTOGRAM_BUDGET // n_growers) for _ in range(n_growers)]
+
+    def watch(self, dataset: Dataset) -> BinnedDataset:
+        data = self._binner.bin(dataset.X, dataset.rows, for_training=False)
+        self._watched.append(BinnedDataset(data, dataset, self._problem))
+        return self._watched[-1]
+
+    def grow_round(self, keys: list[int], derivatives: Derivatives | None) -> None:
+        def grow(output: int, worker: int) -> GrownTree:
+            given = derivatives and (derivatives[0][output], derivatives[1][output])
+            return self._growers[worker].grow(output, keys[output], self._problem.loss_parameters[output], given)
+
+        self.training.refresh_log_sums()
+        self._trees += (trees := run_tasks(grow, len(keys), len(self._growers)))
+        self.training.has_log_sums = False
+        for watched in self._watched:
+            watched.add_round(trees)
+
+    def trees(self) -> list[GrownTree]:
+        return self._trees

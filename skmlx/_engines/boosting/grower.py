@@ -1,0 +1,172 @@
+"""Grow one tree on a team of threads, in one compiled call: derivatives, splits and the update of predictions."""
+
+import numpy as np
+
+from skmlx._engines.boosting import gradients
+from skmlx._engines.boosting.binning import BinnedRows
+from skmlx._engines.boosting.formulas import can_split, is_enough, score_to_beat
+from skmlx._engines.boosting.gradients import Targets, compute_derivatives, quantise_derivatives
+from skmlx._engines.boosting.histograms import add_bytes, add_entries, combine, stored_sums
+from skmlx._engines.boosting.ordering import lower_bound
+from skmlx._engines.boosting.partition import add_leaf_values, collect, divide, route, row_buffer
+from skmlx._engines.boosting.planner import ALLOWED, LIVE, PIECES, plan
+from skmlx._engines.boosting.quantile_leaves import refit_leaves
+from skmlx._engines.boosting.records import DIVERGED, Constraints, GrownTree, Settings
+from skmlx._engines.boosting.splits import search_categories, search_numbers
+from skmlx._engines.boosting.workspace import (
+    DERIVATIVES,
+    DONE,
+    HISTOGRAMS,
+    OVERFLOW,
+    PARTITION,
+    QUANTISE,
+    SEARCH,
+    UPDATE,
+    UPDATE_CHUNK,
+    Scratch,
+    Workspace,
+    make_scratch,
+    make_workspace,
+)
+from skmlx._math.losses import ABSOLUTE, PINBALL
+from skmlx._runtime import team
+from skmlx._runtime.intrinsics import atomic_store
+from skmlx._runtime.jit import Array, helper, kernel
+from skmlx._runtime.threads import run_team
+
+_EFFORT_PER_CALL = 2**28  # in histogram additions; Python then gets its turn, to notice Ctrl-C
+
+
+@helper
+def _search(work: Workspace, features: Array, t: int, scratch: Scratch) -> None:
+    """Complete the histograms of a task's features for both siblings, and find the best split of each."""
+    rules, task = work.rules[0], work.tasks[t]
+    job = work.jobs[task.owner]
+    n_nodes, built = 2 if job.derived >= 0 else 1, work.histograms[work.nodes[job.built].slot]
+    for side in range(n_nodes):
+        node, best = work.nodes[job.derived if side else job.built], work.outcomes[2 * t + side]
+        best.score, best.rank, best.feature = score_to_beat(rules, node), -1, -1
+    parents_live = work.masks[work.nodes[job.derived if n_nodes == 2 else job.built].slot, LIVE]
+
+    for position in range(task.first, task.last):
+        feature, is_live = features[position], (n_nodes == 1) | (parents_live[position] != 0)
+        start, stop = feature.first_slot, feature.first_slot + feature.n_bins + 1
+        for side in range(n_nodes):
+            node = work.nodes[job.derived if side else job.built]
+            if not is_live:
+                work.masks[node.slot, LIVE, position] = 0
+                continue
+            histogram = work.histograms[node.slot]
+            for piece in range(job.first_piece, job.first_piece + 1 if side else job.last_piece):
+                combine(
+                    histogram, built if side else work.histograms[work.queues[PIECES, piece]], start, stop, side > 0
+                )
+            bins = histogram[2 * start : 2 * stop]
+            if feature.default_bin >= 0:
+                if not side:
+                    gradient, mass = stored_sums(bins)
+                    bins[2 * feature.default_bin] += node.gradient - gradient
+                    bins[2 * feature.default_bin + 1] += node.mass - mass
+                # One side of any split has only rows outside the default bin. Too few now stay too few below.
+                work.masks[node.slot, LIVE, position] = is_enough(
+                    rules, node.mass - bins[2 * feature.default_bin + 1], 1
+                )
+            masks, best = work.masks[node.slot], work.outcomes[2 * t + side]
+            if masks[LIVE, position] and masks[ALLOWED, feature.index] and can_split(rules, node):
+                if feature.categorical:
+                    improved = search_categories(rules, node, feature, bins, best, scratch.integers)
+                else:
+                    improved = search_numbers(rules, node, feature, bins, best, scratch.integers, scratch.floats)
+                best.feature = position if improved else best.feature
+
+
+@helper
+def _partition(work: Workspace, data: BinnedRows, t: int, scratch: Array) -> None:
+    task = work.tasks[t]
+    node = work.nodes[task.owner]
+    rows = work.rows[row_buffer(node.depth), task.start : task.stop]
+    n_left, left_before = divide(data, work.splits[task.owner], work.bits, rows, scratch), 0
+    if task.start > node.start:  # the task before has this node's previous rows, and was claimed before this one
+        team.wait_for(work.cursors, t - 1, 1)
+        left_before = work.cursors[t - 1] - 1
+    atomic_store(work.cursors, t, left_before + n_left + 1)
+    children = work.rows[row_buffer(node.depth + 1)]
+    left, right = node.start + left_before, work.nodes[node.left].stop + task.start - node.start - left_before
+    collect(scratch, children[left : left + n_left], children[right : right + len(rows) - n_left])
+
+
+@helper
+def _update(work: Workspace, data: BinnedRows, raw: Array, start: int, scratch: Array) -> None:
+    learning_rate, nodes, stop = work.rules[0].learning_rate, work.nodes[: work.state[0].n_nodes], start + UPDATE_CHUNK
+    add_leaf_values(nodes, work.rows, learning_rate, raw, start, stop)
+    left_out = work.rows[0, nodes[0].stop :]
+    left_out = left_out[lower_bound(left_out, start) : lower_bound(left_out, stop)]
+    route(data, GrownTree(nodes, work.splits, work.bits, work.rules), learning_rate, raw, left_out, scratch)
+
+
+@kernel
+def _grow(
+    board: Array, work: Workspace, data: BinnedRows, targets: Targets, constraints: Constraints, scratch: Scratch
+) -> None:
+    rules, state = work.rules[0], work.state[0]
+    t = team.claim(board)
+    while t >= 0:
+        phase, start = state.phase, t * gradients.CHUNK
+        stop = min(start + gradients.CHUNK, work.rows.shape[1])
+        if phase == DERIVATIVES:
+            compute_derivatives(rules, targets, work.pairs, start, stop, work.chunks[t])
+        elif phase == QUANTISE:
+            quantise_derivatives(rules, work.pairs, work.rows[0], start, stop, work.chunks[t])
+        elif phase == HISTOGRAMS:
+            task = work.tasks[t]
+            rows = work.rows[row_buffer(work.nodes[work.jobs[task.owner].built].depth), task.start : task.stop]
+            if task.first < len(data.columns):
+                add_bytes(data, work.pairs, rows, task.first, task.last, work.histograms[task.slot], scratch.integers)
+            else:
+                add_entries(data, work.pairs, rows, work.histograms[task.slot])
+        elif phase == PARTITION:
+            _partition(work, data, t, scratch.rows)
+        elif phase == UPDATE:
+            _update(work, data, targets.raw[rules.output], t * UPDATE_CHUNK, scratch.rows)
+        if (phase == SEARCH) | ((phase == HISTOGRAMS) & (state.searches_inline != 0)):
+            _search(work, data.features, t, scratch)
+        if team.finish(board):
+            plan(work, data, constraints, scratch.integers)
+            pause = (state.effort > _EFFORT_PER_CALL) | ((state.phase == UPDATE) & (state.holds_update != 0))
+            team.publish(board, 0 if pause else state.n_tasks)
+        t = team.claim(board)
+
+
+class Grower:
+    def __init__(
+        self,
+        data: BinnedRows,
+        targets: Targets,
+        settings: Settings,
+        constraints: Constraints,
+        n_threads: int,
+        budget: int,
+    ) -> None:
+        self._work = make_workspace(data, settings, n_threads, budget)
+        self._arguments = self._work, data, targets, constraints
+        self._scratch = [make_scratch(data) for _ in range(n_threads)]
+        self._rules, self._state = self._work.rules[0], self._work.state[0]
+        self._state["holds_update"] = self._refits = settings.loss_kind in (ABSOLUTE, PINBALL)
+
+    def grow(self, output: int, key: int, loss_parameter: float, derivatives: tuple[Array, Array] | None) -> GrownTree:
+        """Grow a tree for one output, and add it to the targets' predictions."""
+        work, data, targets, _ = self._arguments
+        rules, state = self._rules, self._state
+        rules["output"], rules["key"], rules["loss_parameter"] = output, key, loss_parameter
+        if derivatives is not None:
+            work.pairs.view(np.float64)[0::2], work.pairs.view(np.float64)[1::2] = derivatives
+        state["phase"], state["n_tasks"] = DERIVATIVES, len(work.chunks)
+        while state["phase"] != DONE:
+            if state["phase"] == OVERFLOW:
+                raise ValueError(DIVERGED)
+            if self._refits and state["phase"] == UPDATE:
+                refit_leaves(work, data.features, targets, len(self._scratch))
+            state["effort"], board = 0, team.new_board(state["n_tasks"])
+            run_team(lambda worker: _grow(board, *self._arguments, self._scratch[worker]), len(self._scratch))  # noqa: B023
+        n_nodes = state["n_nodes"]
+        return GrownTree(work.nodes[:n_nodes], work.splits[:n_nodes], work.bits[: state["n_words"]], work.rules).copy()

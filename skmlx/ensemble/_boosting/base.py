@@ -1,0 +1,193 @@
+"""What the four boosters share: reading data for the engine, holding its trees, and predicting from them."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+
+from skmlx._base.categories import Categories, check_table, fit_table
+from skmlx._base.device import check_device_features, like_input, uses_gpu
+from skmlx._base.estimator import Estimator
+from skmlx._engines.boosting.driver import Boosting
+from skmlx._engines.boosting.export import NodeStatistics
+from skmlx._engines.boosting.formulas import INDEX_MASK
+from skmlx._engines.boosting.problem import Dataset
+from skmlx._engines.trees.devices import predictor_on
+from skmlx._engines.trees.store import TreeStore, concatenate
+from skmlx._runtime.devices import is_device_array, to_host
+from skmlx._runtime.jit import Array
+from skmlx._runtime.threads import thread_count
+
+Model = tuple[TreeStore, NodeStatistics]
+_CELLS_PER_BATCH = 2**22
+
+
+class BaseBooster(Estimator):
+    _records = {"_trees": TreeStore, "_statistics": NodeStatistics}
+    _trees: TreeStore
+    _statistics: NodeStatistics
+    _baseline: Array  # (n_outputs,): the raw prediction before any tree
+    _categories: Categories
+    _missing = np.nan  # another value that means NaN
+
+    classes_: Array
+    device: Any
+    n_jobs: int | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def _n_rounds(self) -> int:
+        self._require_fitted()
+        return self._trees.n_trees // len(self._baseline)
+
+    def _require_fitted(self) -> None:
+        if "_trees" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+
+    def _read_training_features(self, X: Any, categorical_features: Any) -> Any:
+        if uses_gpu(self, X) and is_device_array(X):
+            if categorical_features is None or isinstance(categorical_features, str):
+                self._categories = None
+                return check_device_features(self, X, reset=True, finite=False)
+            raise TypeError("Categories are matched by name on the host. Pass X as a NumPy array or a data frame.")
+        X, self._categories = fit_table(self, X, categorical_features, accept_sparse=("csr", "csc"), finite=False)
+        if max(X.shape[1], self._n_categories().max()) >= INDEX_MASK or X.shape[0] >= 2**31:
+            raise ValueError(f"Boosting takes fewer than 2**31 rows, and {INDEX_MASK:,} features or categories.")
+        return X
+
+    def _read_features(self, X: Any) -> Any:
+        if uses_gpu(self, X) and is_device_array(X):
+            if self._categories is None:
+                return check_device_features(self, X, reset=False, finite=False)
+            raise TypeError("Categories are matched by name on the host. Pass X as a NumPy array or a data frame.")
+        return check_table(self, X, self._categories, accept_sparse=("csr",), finite=False)
+
+    def _n_categories(self) -> Array:
+        if self._categories is None:
+            return np.full(self.n_features_in_, -1)
+        return np.array([-1 if known is None else len(known) for known in self._categories])
+
+    def _forget_unused_categories(self, X: Any, rows: Array) -> None:
+        """Renumber our own copy X as if it had only these rows: a category that they lack is unseen."""
+        for j, known in enumerate(self._categories or []):
+            if known is not None:
+                codes = np.nan_to_num(X[:, j], nan=len(known)).astype(np.intp)
+                used = np.bincount(codes[rows], minlength=len(known))[: len(known)] > 0
+                X[:, j] = np.append(np.where(used, used.cumsum() - 1, np.nan), np.nan)[codes]
+                self._categories[j] = known[used]  # type: ignore[index]
+
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _n_threads(self) -> int:
+        return thread_count(self.n_jobs or None)  # XGBoost's 0 means all
+
+    def _predictor(self) -> Any:
+        predictors = self.__dict__.setdefault("_cached_predictors", {})
+        if self.device not in predictors:
+            predictors[self.device] = predictor_on(self.device)(self._trees, self.n_features_in_, len(self._baseline))
+        return predictors[self.device]
+
+    def _batches(self, X: Any) -> list[slice]:
+        """One slice, unless a stand-in for missing values has to be replaced in a copy."""
+        if self._missing != self._missing:
+            return [slice(None)]
+        n_rows = max(1, _CELLS_PER_BATCH // X.shape[1]) if self._missing == 0 or not sparse.issparse(X) else X.shape[0]
+        return [slice(start, start + n_rows) for start in range(0, X.shape[0], n_rows)]
+
+    def _with_nan(self, X: Any, batch: slice) -> Any:
+        if self._missing != self._missing:
+            return X
+        X = X[batch].toarray() if sparse.issparse(X) and self._missing == 0 else X[batch].copy()
+        values = X.data if sparse.issparse(X) else X
+        is_missing = values == self._missing
+        if self._categories is not None:
+            is_missing[:, self._n_categories() >= 0] = False  # those columns now hold our own numbers
+        values[is_missing] = np.nan
+        return X
+
+    def _trees_of(self, rounds: range) -> range:
+        return range(rounds.start * len(self._baseline), rounds.stop * len(self._baseline))
+
+    def _add_rounds(self, X: Any, start: Array, rounds: range) -> Array:
+        """`start` plus some rounds' predictions for a checked X: a new (n_rows, n_outputs) array on X's device."""
+        shape = X.shape[0], len(self._baseline)
+        raw = np.empty(shape, like=X) if is_device_array(X) else np.empty(shape)
+        raw[:] = like_input(start, X)
+        if rounds:
+            n_threads = self._n_threads() if len(raw) > 1 else 1
+            for batch in self._batches(X):
+                self._predictor().add(self._with_nan(X, batch), raw[batch], self._trees_of(rounds), n_threads)
+        return raw
+
+    def _labels(self, numbers: Array, X: Any) -> Any:
+        """The classes with these numbers, where the user's X lives."""
+        if len(self.classes_) == 1:
+            numbers = numbers * 0
+        if is_device_array(numbers) and self.classes_.dtype.kind in "biuf":
+            return like_input(like_input(self.classes_, numbers)[numbers], X)
+        return self.classes_[to_host(numbers)]
+
+
+def model_attributes(boosting: Boosting, earlier: Model | None) -> dict[str, Any]:
+    trees, statistics = boosting.model()
+    if earlier is not None:
+        trees = concatenate([earlier[0], trees])
+        statistics = NodeStatistics(*map(np.concatenate, zip(earlier[1], statistics, strict=True)))
+    return {"_trees": trees, "_statistics": statistics, "_cached_predictors": {}}
+
+
+def weighty_rows(weights: Array | None) -> Array | None:
+    """The rows that a weight of zero does not remove; None if that is all of them."""
+    return None if weights is None or weights.all() else np.flatnonzero(weights)
+
+
+def make_dataset(X: Any, rows: Array | None, y: Array, weights: Array | None, raw: Array) -> Dataset:
+    """From arrays with a row for each row of X; `raw` may instead be one row for all."""
+    if rows is not None:
+        y, weights, raw = y[rows], None if weights is None else weights[rows], raw[rows] if raw.ndim == 2 else raw
+    return Dataset(X, rows, y.reshape(len(y), -1).T, weights, raw.reshape(-1, raw.shape[-1]).T)
+
+
+def interaction_groups(groups: Any, n_features: int) -> Array:
+    """A row of booleans for each group of feature indices."""
+    try:
+        groups = [list(group) for group in groups]
+    except TypeError:
+        raise ValueError(f"Interaction constraints must be a sequence of tuples or lists, got: {groups!r}.") from None
+    members = np.zeros((len(groups), n_features), bool)
+    for row, group in zip(members, groups, strict=True):
+        if not all(isinstance(j, int | np.integer) and 0 <= j < n_features for j in group):
+            raise ValueError(
+                f"Interaction constraints must consist of integer indices in [0, n_features - 1] = "
+                f"[0, {n_features - 1}], specifying the position of features, got invalid indices: {set(group)!r}"
+            )
+        row[group] = True
+    return members
+
+
+def class_probabilities(probabilities: Array) -> Array:
+    """Two columns where a binary model gives one."""
+    return np.concatenate([1 - probabilities, probabilities], axis=1) if probabilities.shape[1] == 1 else probabilities
+
+
+def class_numbers(raw: Array) -> Array:
+    return (raw[:, 0] > 0).astype(np.intp) if raw.shape[1] == 1 else raw.argmax(axis=1)
+
+
+def renumbered(numbers: Array, found: Array, classes: Array) -> Array:
+    """Numbers that count through the labels `found`, as numbers among `classes`."""
+    number_of = {label: number for number, label in enumerate(classes.tolist())}
+    if unseen := [label for label in found.tolist() if label not in number_of]:
+        raise ValueError(f"y contains previously unseen labels: {unseen}")
+    return np.array([number_of[label] for label in found.tolist()])[numbers]
+
+
+def squeezed(columns: Array, X: Any) -> Any:
+    """A result for the user's X: 1-D if it has one column."""
+    return like_input(columns[:, 0] if columns.shape[1] == 1 else columns, X)

@@ -1,0 +1,135 @@
+"""XGBoost's evaluation metrics, by its names. Each takes targets and predictions (n_rows, n_outputs) and weights."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from skmlx._math import losses
+from skmlx._runtime.jit import Array
+
+_TINY = 1e-16
+
+
+class Metric(NamedTuple):
+    name: str
+    compute: Callable[[Array, Array, Array | None], float]
+    higher_is_better: bool = False
+    # Under the objective that it stands for, the metric follows from the engine's own mean loss, at less cost.
+    from_mean_loss: Callable[[float], float] | None = None
+
+
+def _mean_of(terms: Callable[[Array, Array], Array], then: Callable[[float], float] = float) -> Any:
+    return lambda y, p, weights: float(then(np.average(terms(1.0 * y, p).mean(axis=1), weights=weights)))
+
+
+def _curve(is_positive: Array, scores: Array, weights: Array | None) -> tuple[Array, Array]:
+    """The weight of false and true positives at each threshold, from the highest."""
+    order = np.argsort(scores)[::-1]
+    last_of_ties = np.append(np.diff(scores[order]) != 0, True)
+    positive, weight = is_positive[order], 1.0 if weights is None else weights[order]
+    return tuple(np.append(0, np.cumsum(side * weight)[last_of_ties]) for side in (1 - positive, positive))  # type: ignore[return-value]
+
+
+def _roc_area(false: Array, true: Array) -> float:
+    return np.trapezoid(true, false) / (false[-1] * true[-1])
+
+
+def _precision_recall_area(false: Array, true: Array) -> float:
+    """Between two thresholds, false positives are taken to grow in step with true ones."""
+    rises = np.flatnonzero(np.diff(true))
+    gained, slope = np.diff(true)[rises], np.diff(false)[rises] / np.diff(true)[rises]
+    offset, flagged = false[rises] - slope * true[rises], true[rises] + false[rises]
+    growth = 1 + (1 + slope) * gained / np.where(flagged > 0, flagged, 1)
+    return ((gained - xlogy(offset / (1 + slope), growth)) / (1 + slope)).sum() / true[-1]
+
+
+def _area(under: Callable[[Array, Array], float], y: Array, p: Array, weights: Array | None) -> float:
+    """Labels count equally. Classes are each set against the rest, and count by their weight."""
+    are_classes = y.shape[1] < p.shape[1]
+    curves = [
+        _curve(1.0 * (y[:, 0] == k) if are_classes else 1.0 * y[:, k], p[:, k], weights) for k in range(p.shape[1])
+    ]
+    if not all(false[-1] and true[-1] for false, true in curves):
+        return np.nan
+    shares = [true[-1] for _, true in curves] if are_classes else None
+    return float(np.average([under(*curve) for curve in curves], weights=shares))
+
+
+def _log(p: Array) -> Array:
+    return np.log(np.maximum(p, _TINY))
+
+
+def _named(name: str, argument: float | None, objective: Any) -> Any:
+    slope, levels = objective.huber_slope, np.array(objective.parameters)
+    power, cut = (1.5, 0.5) if argument is None else (argument, argument)
+    terms: dict[str, Any] = {
+        "mae": lambda y, p: abs(y - p),
+        "mape": lambda y, p: abs((y - p) / y),
+        "mphe": lambda y, p: slope**2 * (np.sqrt(1 + ((y - p) / slope) ** 2) - 1),
+        "logloss": lambda y, p: -y * _log(p) - (1 - y) * _log(1 - p),
+        "error": lambda y, p: np.where(p > cut, 1 - y, y),
+        "mlogloss": lambda y, p: -_log(np.take_along_axis(p, y.astype(np.intp), axis=1)),
+        "merror": lambda y, p: p.argmax(axis=1, keepdims=True) != y,
+        "poisson-nloglik": lambda y, p: gammaln(y + 1) + p - y * _log(p),
+        "gamma-nloglik": lambda y, p: y / p + _log(p),
+        "gamma-deviance": lambda y, p: 2 * (_log(p / y) + y / p - 1),
+        "tweedie-nloglik": lambda y, p: p ** (2 - power) / (2 - power) - y * p ** (1 - power) / (1 - power),
+    }
+    if objective.loss.kind == losses.PINBALL:
+        terms["quantile"] = lambda y, p: np.maximum(levels * (y - p), (levels - 1) * (y - p))
+    functions = {name: _mean_of(term) for name, term in terms.items()} | {
+        "rmse": _mean_of(lambda y, p: (y - p) ** 2, np.sqrt),
+        "rmsle": _mean_of(lambda y, p: (np.log1p(y) - np.log1p(p)) ** 2, np.sqrt),
+        "auc": functools.partial(_area, _roc_area),
+        "aucpr": functools.partial(_area, _precision_recall_area),
+    }
+    is_multiclass = objective.loss.kind == losses.SOFTMAX
+    if name not in functions or (argument is not None and name not in ("error", "tweedie-nloglik")):
+        raise ValueError(f"Unknown eval_metric {name!r}. Choose from {sorted(functions)}, or pass a function.")
+    if (name in ("mlogloss", "merror")) != is_multiclass and name not in ("auc", "aucpr"):
+        raise ValueError(
+            f"eval_metric {name!r} does not fit this target. Softmax alone takes 'mlogloss' and 'merror', "
+            "and besides them only 'auc' and 'aucpr'."
+        )
+    return functions[name]
+
+
+_OWN_LOSS = {
+    ("rmse", losses.SQUARED): lambda half_square: (2 * half_square) ** 0.5,
+    ("mae", losses.ABSOLUTE): float,
+    ("quantile", losses.PINBALL): float,
+    ("logloss", losses.LOGISTIC): float,
+    ("mlogloss", losses.SOFTMAX): float,
+}
+
+
+def takes_weights(function: Callable[..., Any]) -> bool:
+    return "sample_weight" in inspect.signature(function).parameters
+
+
+def _from_function(function: Callable[..., float]) -> Metric:
+    name = getattr(getattr(function, "func", function), "__name__", "metric")
+
+    def compute(y: Array, p: Array, weights: Array | None) -> float:
+        if weights is not None and not takes_weights(function):
+            raise ValueError(f"The eval_set has weights, so eval_metric {name} needs a parameter sample_weight.")
+        y, p = (columns[:, 0] if columns.shape[1] == 1 else columns for columns in (y, p))
+        return float(function(y, p) if weights is None else function(y, p, sample_weight=weights))
+
+    return Metric(name, compute)
+
+
+def resolve_metrics(wanted: Any, objective: Any) -> list[Metric]:
+    """The last decides early stopping. As in XGBoost, a function comes last, and the default stays beside it."""
+    wanted = [] if wanted is None else [wanted] if isinstance(wanted, str) or callable(wanted) else list(wanted)
+    metrics = []
+    for full_name in [item for item in wanted if not callable(item)] or [objective.default_metric]:
+        name, _, argument = full_name.partition("@")
+        compute = _named(name, float(argument) if argument else None, objective)
+        shortcut = None if objective.function else _OWN_LOSS.get((name, objective.loss.kind))
+        metrics.append(Metric(full_name, compute, name in ("auc", "aucpr"), shortcut))
+    return metrics + [_from_function(item) for item in wanted if callable(item)]
