@@ -9,11 +9,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
 from skmlx._base.frames import column_numbers, frame_columns, is_frame
-from skmlx._base.inputs import check_features, check_matrix, check_width
-from skmlx._base.sklearn_private import check_feature_names
+from skmlx._base.inputs import check_features, check_matrix, check_names, check_width
 from skmlx._runtime.jit import Array
 
 Categories = list[Array | None] | None
@@ -146,7 +144,7 @@ def fit_table(estimator: Any, X: Any, categorical_features: Any, **checks: Any) 
         columns, n_rows = _columns(X, estimator)
         marked = _marked_columns(categorical_features, columns)
         if marked.any():
-            check_feature_names(estimator, X, reset=True)
+            check_names(estimator, X, reset=True)
             check_width(estimator, len(columns), reset=True)
             matrix, categories = _encode_table(columns, n_rows, marked, [None] * len(columns))
             return check_matrix(matrix, estimator, **checks), categories
@@ -157,8 +155,7 @@ def check_table(estimator: Any, X: Any, categories: Categories, **checks: Any) -
     """`check_features` for data to predict, given what `fit_table` found."""
     if categories is None:
         return check_features(estimator, X, reset=False, **checks)
-    check_is_fitted(estimator)
-    check_feature_names(estimator, X, reset=False)
+    check_names(estimator, X, reset=False)
     columns, n_rows = _columns(X, estimator)
     check_width(estimator, len(columns), reset=False)
     matrix, _ = _encode_table(columns, n_rows, [known is not None for known in categories], categories)

@@ -7,8 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 
-from skmlx._base.inputs import FLOATS, check_target, check_width, encode_labels
-from skmlx._base.sklearn_private import check_feature_names
+from skmlx._base.inputs import FLOATS, check_names, check_target, check_width, encode_labels
 from skmlx._runtime.devices import is_device_array, require_gpu, to_host
 from skmlx._runtime.jit import Array
 
@@ -45,7 +44,7 @@ def check_device_features(estimator: Any, X: Any, *, reset: bool, finite: bool |
     X = as_cupy(X)
     if X.ndim != 2 or not X.size or X.dtype.kind not in "biuf":
         raise ValueError(f"X must be a 2D array of real numbers and not empty, got {X.dtype} of shape {X.shape}.")
-    check_feature_names(estimator, X, reset=reset)
+    check_names(estimator, X, reset=reset)
     check_width(estimator, X.shape[1], reset=reset)
     X = X if X.dtype in FLOATS else X.astype(np.float64)
     if finite:  # reductions, which need no second array of X's size

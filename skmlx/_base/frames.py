@@ -24,7 +24,7 @@ class PandasColumn:
     def numbers(self) -> Array:
         series = self._series
         if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
-            return series.to_numpy()
+            return series.values
         if series.dtype.kind in "mMc":
             raise TypeError(f"its type is {series.dtype}")
         if series.dtype.name == "category":
@@ -35,7 +35,10 @@ class PandasColumn:
     def levels_and_codes(self) -> tuple[Array, Array]:
         """Distinct values in any order, and each row's index into them; -1 where it is missing."""
         if self._series.dtype.name == "category":
-            return self._series.array.categories.to_numpy(), self._series.array.codes
+            levels, codes = self._series.array.categories, self._series.array.codes
+            if len(levels) > 16 * len(codes) and codes.min(initial=0) >= 0:  # a few rows need not convert them all
+                return levels.array.take(codes).to_numpy(), np.arange(len(codes))
+            return levels.to_numpy(), codes
         codes, levels = self._series.factorize()
         return levels.to_numpy(), codes
 
@@ -72,6 +75,13 @@ def _is_pandas(X: Any) -> bool:
 
 def is_frame(X: Any) -> bool:
     return not isinstance(X, np.ndarray) and (_is_pandas(X) or nw.dependencies.is_into_dataframe(X))
+
+
+def column_names(X: Any) -> list[Any] | None:
+    """Those of a pandas or Polars frame."""
+    if _is_pandas(X):
+        return X.columns.tolist()
+    return X.columns if nw.dependencies.is_polars_dataframe(X) else None
 
 
 def frame_columns(X: Any) -> list[Any]:

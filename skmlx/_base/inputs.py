@@ -8,7 +8,7 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from skmlx._base.frames import is_frame, numeric_matrix
+from skmlx._base.frames import column_names, is_frame, numeric_matrix
 from skmlx._base.sklearn_private import check_feature_names, check_sample_weight, check_y
 from skmlx._base.sparse_input import canonical, check_structure
 from skmlx._runtime.jit import Array
@@ -32,25 +32,36 @@ def check_features(
     Other number types become `dtypes[0]`, and other sparse formats `accept_sparse[0]`. `finite` is True, False
     or "allow-nan".
     """
-    attributes = vars(estimator)
-    if (  # the short path, for latency
-        type(X) is np.ndarray
-        and X.ndim == 2
-        and X.dtype in dtypes
-        and X.flags.aligned
-        and (X.shape[1] > 0 if reset else X.shape[1] == attributes.get("n_features_in_"))
-        and len(X) >= min_rows
-        and "feature_names_in_" not in attributes
-        and (not finite or (X.size <= 2**16 and np.isfinite(X).all()))
-    ):
-        check_width(estimator, X.shape[1], reset=reset)
-        return X
-    if not reset:
-        check_is_fitted(estimator)
-    check_feature_names(estimator, X, reset=reset)
+    check_names(estimator, X, reset=reset)
     X = check_matrix(X, estimator, accept_sparse=accept_sparse, dtypes=dtypes, finite=finite, min_rows=min_rows)
     check_width(estimator, X.shape[1], reset=reset)
     return X
+
+
+def check_names(estimator: Any, X: Any, *, reset: bool) -> None:
+    """Record X's column names, or require a fitted estimator and compare them. The usual cases are kept quick."""
+    attributes = vars(estimator)
+    if not reset and "n_features_in_" not in attributes:
+        check_is_fitted(estimator)
+    if "feature_names_in_" not in attributes:
+        if type(X) is np.ndarray or sparse.issparse(X):
+            return
+    elif not reset and column_names(X) == attributes["feature_names_in_"].tolist():
+        return
+    check_feature_names(estimator, X, reset=reset)
+
+
+def _is_ready(values: Any, shape: tuple[int, ...], dtypes: tuple[type, ...], finite: bool | str, min_rows: int) -> bool:
+    """Whether `check_array` would pass these values as they are. It takes 100 microseconds to say so."""
+    return (
+        type(values) is np.ndarray
+        and len(shape) == 2
+        and shape[0] >= min_rows
+        and shape[1] > 0
+        and values.dtype in dtypes
+        and values.flags.aligned
+        and (not finite or (values.size <= 2**16 and bool(np.isfinite(values).all())))
+    )
 
 
 def check_matrix(
@@ -64,10 +75,15 @@ def check_matrix(
     name: str = "X",
 ) -> Any:
     """`check_features` for a matrix that need not match the training data."""
-    if sparse.issparse(X):
+    if type(X) is np.ndarray:
+        if _is_ready(X, X.shape, dtypes, finite, min_rows):
+            return X
+    elif sparse.issparse(X):
         check_structure(X)
+        if X.format in accept_sparse and _is_ready(X.data, X.shape, dtypes, finite, min_rows):
+            return canonical(X)
     elif is_frame(X):
-        X = numeric_matrix(X)
+        return check_matrix(numeric_matrix(X), estimator, dtypes=dtypes, finite=finite, min_rows=min_rows, name=name)
     elif isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(X.dtype if X.dtype in dtypes else dtypes[0]), np.nan)
     X = check_array(
