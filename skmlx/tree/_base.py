@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from skmlx._base.categories import category_numbers, check_table, fit_table
 from skmlx._base.estimator import N_JOBS, Estimator
 from skmlx._base.inputs import check_target, encode_labels
+from skmlx._base.memory import require_memory
 from skmlx._base.sklearn_private import StrOptions
 from skmlx._engines.exact import anatomy, state
 from skmlx._engines.exact.grove import Grove, pack, separate, unpack
@@ -136,11 +137,8 @@ class BaseTreeModel(Estimator):
     def _finiteness(self, X: Any) -> bool | str:
         return "allow-nan" if self._takes_missing and not sparse.issparse(X) else True
 
-    def _check_training_rows(self, X: Any, finite: bool = True) -> Any:
-        checks = {
-            "accept_sparse": ("csc", "csr"),
-            "finite": self._finiteness(X) if finite or sparse.issparse(X) else False,
-        }
+    def _check_training_rows(self, X: Any) -> Any:
+        checks = {"accept_sparse": ("csc", "csr"), "finite": self._finiteness(X)}
         X, self.categories_ = fit_table(self, X, self.categorical_features, **checks)
         return X
 
@@ -222,7 +220,15 @@ class BaseTreeModel(Estimator):
         table = rank_features(
             X, n_categories, self._directions(n_categories), rules.is_random, thread_count(self.n_jobs)
         )
-        return functools.partial(Grower, X, table, rules, len(value_counts), int(value_counts.sum()))
+
+        def check_room(n_bytes: int) -> None:
+            require_memory(
+                4 * n_bytes * getattr(self, "n_estimators", 1),  # with the copies that joining and predicting make
+                f"Storing splits of up to {n_categories.max():,} categories",
+                "Merge rare categories, or limit the trees with min_samples_leaf or max_leaf_nodes.",
+            )
+
+        return functools.partial(Grower, X, table, rules, len(value_counts), int(value_counts.sum()), check_room)
 
     # Inspection.
 

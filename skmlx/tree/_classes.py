@@ -34,9 +34,12 @@ from skmlx.tree._exchange import from_sklearn, to_sklearn
 class BaseTree(BaseTreeModel):
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Grow the tree. NaN in a dense X is missing. `check_input=False` skips the search for infinities."""
+        """Grow the tree. NaN in a dense X is missing.
+
+        scikit-learn's ensembles pass `check_input=False`. X is checked even so, because the grower relies on it.
+        """
         with self._all_or_nothing():
-            X = self._check_training_rows(X, check_input)
+            X = self._check_training_rows(X)
             y, targets = self._check_targets(y, X.shape[0])
             class_weight = getattr(self, "class_weight", None)
             by_class = None if class_weight is None else compute_sample_weight(class_weight, y)

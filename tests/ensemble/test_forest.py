@@ -227,3 +227,9 @@ def test_callbacks_see_the_forest_grow():
     scores = [entry["r2"] for entry in monitor.get_logs().data if entry["task_name"] == "iteration"]
     assert len(scores) > 1
     assert scores[-1] == forest.score(X, y) == RandomForestRegressor(60, random_state=0).fit(X, y).score(X, y)
+
+
+def test_category_sets_that_cannot_fit_in_memory_are_refused(rng):
+    X, y = rng.integers(20_000, size=(20_000, 1)), rng.random(20_000)
+    with pytest.raises(ValueError, match="Merge rare categories"):
+        RandomForestRegressor(10**6, categorical_features=[0]).fit(X, y)

@@ -147,3 +147,14 @@ def test_random_thresholds_are_even_in_the_values():
     stumps = (DecisionTreeRegressor(splitter="random", max_depth=1, random_state=seed) for seed in range(200))
     thresholds = np.sort([stump.fit(X, y).tree_.threshold[0] for stump in stumps])
     assert np.abs(thresholds - np.linspace(0, 10, 200)).max() < 1.2
+
+
+@pytest.mark.parametrize("splitter", ["best", "random"])
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_splits_that_gain_nothing_still_part_the_rows(rng, criterion, splitter):
+    """Each row has a twin with the other target, so every split ties at zero until the rows run out."""
+    rows = rng.choice([0, 1, 5, 9, 4000], size=(400, 4)) * rng.integers(1, 4, size=(400, 4))
+    X, y = np.r_[rows, rows], np.repeat([1, 2], 400)
+    dense, other = (make(criterion, splitter=splitter).fit(form(X), y) for form in (np.array, sparse.csc_array))
+    assert dense.get_n_leaves() == len(np.unique(rows, axis=0))
+    assert np.array_equal(dense.tree_.threshold, other.tree_.threshold)

@@ -11,6 +11,7 @@ from numba import uint64
 
 from skmlx._engines.exact.sorting import ITEM, sort_pairs
 from skmlx._engines.exact.state import HEAD, MISSING_KEY, SUM, WEIGHT, Record
+from skmlx._math.elementary import bits_of
 from skmlx._runtime.jit import Array, helper
 
 MOST_ORDERS = 8
@@ -42,7 +43,7 @@ def order_categories(search: Record, items: Array, pairs: Array, categories: Cat
         amount = items[uint64(item + SUM)] if stride == HEAD else 0.0
         at = item + HEAD
         while at < item + stride:
-            amount += items[uint64(at + 1)] * (items[uint64(at)] == lane)
+            amount += items[uint64(at + 1)] * (bits_of(items[uint64(at)]) == lane)
             at += 2
         sums[code, 0] += items[uint64(item + WEIGHT)]
         sums[code, 1] += amount

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import uint32, uint64
 
-from skmlx._engines.exact.state import TOP_KEY, Record
+from skmlx._engines.exact.state import Record
 from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import leading_zeros, select
 from skmlx._runtime.jit import Array, helper, inline
@@ -18,12 +18,13 @@ def prefers_entries(column: Record, n_rows: int) -> bool:
 def read_dense(dense: Array, column: Record, rows: Array, start: int, n: int, keys: Array) -> tuple[int, int]:
     """Write the keys of `rows[start : start + n]`, and return the lowest and the highest."""
     origin, log_width = column.dense_at, np.int64(column.log_width)
-    mask, low, high = (1 << (8 << log_width)) - 1, TOP_KEY, 0
+    mask = simd.splat(uint32((1 << (8 << log_width)) - 1), 4)
+    low, high = mask, simd.splat(uint32(0), 4)  # vectors, because the compiler turns scalar minima into branches
     for i in range(n):
         word = simd.load(dense, origin + (np.int64(rows[uint64(start + i)]) << log_width), 4)
-        key = simd.lane(simd.reinterpret(word, uint32), 0) & mask
-        keys[i], low, high = key, select(key < low, key, low), select(key > high, key, high)
-    return low, high
+        key = simd.splat(simd.lane(simd.reinterpret(word, uint32), 0), 4) & mask
+        keys[i], low, high = simd.lane(key, 0), simd.minimum(key, low), simd.maximum(key, high)
+    return np.int64(simd.lane(low, 0)), np.int64(simd.lane(high, 0))  # type: ignore[return-value]
 
 
 @helper

@@ -24,6 +24,7 @@ from skmlx._engines.exact.state import (
     WEIGHT,
     Record,
 )
+from skmlx._math.elementary import bits_of
 from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, helper, inline
 
@@ -143,9 +144,11 @@ def try_window(
 
 @inline
 def add_amounts(items: Array, item: int, stride: int, cells: Array, at: int) -> None:
-    pair = item + HEAD
+    """Add an item that has several sums to the lanes after a cell's head."""
+    cells[uint64(at + bits_of(items[uint64(item + HEAD)]))] += items[uint64(item + HEAD + 1)]
+    pair = item + HEAD + 2
     while pair < item + stride:
-        cells[uint64(at + np.int64(items[uint64(pair)]))] += items[uint64(pair + 1)]
+        cells[uint64(at + bits_of(items[uint64(pair)]))] += items[uint64(pair + 1)]
         pair += 2
 
 
@@ -184,7 +187,7 @@ def scan_sorted(
         head += simd.load(items, item, 4)
         at = item + HEAD
         while at < item + stride:
-            lane, amount = uint64(np.int64(items[uint64(at)])), items[uint64(at + 1)]
+            lane, amount = uint64(bits_of(items[uint64(at)])), items[uint64(at + 1)]
             part, scaled = cells[lane], whole[METRIC, lane] * amount
             cells[lane] = part + amount
             squares, cross = squares + scaled * (2.0 * part + amount), cross + scaled * whole[SHARE, lane]

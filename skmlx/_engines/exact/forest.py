@@ -12,7 +12,7 @@ from skmlx._engines.trees.store import TreeStore
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_tasks
 
-_ROWS_A_HARVEST = 2**15
+_ROWS_A_HARVEST = 2**12
 _ROWS_WORTH_A_THREAD = 100
 _LEAVES_A_BATCH = 2**23
 

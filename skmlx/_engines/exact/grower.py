@@ -1,11 +1,12 @@
 """One thread's means of growing trees, and the harvest of what it has grown."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import uint64
 
-from skmlx._engines.exact.bins import MOST_BINS, cell_lanes
+from skmlx._engines.exact.bins import PROFILE_SIZE, cell_lanes
 from skmlx._engines.exact.categories import new_categories
 from skmlx._engines.exact.grove import Grove
 from skmlx._engines.exact.growth import grow, plant
@@ -91,11 +92,15 @@ def _thresholds(X: Any, features: Array, below: Array, above: Array, fractions: 
 
 class Grower:
     """Grows trees on the keys of `X`, one after another. `n_values` counts the classes of all outputs, or the outputs.
+    `check_room` is told, as they grow, how many bytes a tree's category sets take, and may raise an error.
 
     After `grow`, the new tree is `nodes[root:n_nodes]`, with its `values`, and each node's rows are a run of `rows`.
     """
 
-    def __init__(self, X: Any, table: Table, rules: Rules, n_outputs: int, n_values: int) -> None:
+    def __init__(
+        self, X: Any, table: Table, rules: Rules, n_outputs: int, n_values: int, check_room: Callable[[int], None]
+    ) -> None:
+        self._check_room = check_room
         self._X, self._table, self._rules, self._n_outputs = X, table, rules, n_outputs
         n, n_features = X.shape
         self._record, self._growth = np.array([rules[:-1]], RULES), np.zeros(1, GROWTH)
@@ -118,9 +123,9 @@ class Grower:
             pairs=new_pairs(n),
             items=_aligned(n * stride),
             cells=_aligned(cell_lanes(width)),
-            bounds=np.empty(MOST_BINS),
+            profile=np.zeros(PROFILE_SIZE),
             whole=np.empty((3, width)),
-            tally=np.empty((3, n_values)),
+            tally=np.empty((n_values, HEAD)),
         )
         self.nodes, self.values, self._bits = np.empty(1024, NODE), np.empty((1024, n_values)), np.empty(0, np.uint32)
         self._starts = [0]
@@ -154,6 +159,7 @@ class Grower:
         if n_nodes + 2 > len(self.nodes):
             self.nodes, self.values = _enlarged(self.nodes, 0), _enlarged(self.values, 0)
         if n_words + self._most_words > len(self._bits):
+            self._check_room(4 * int(n_words) // len(self._starts))
             self._bits = _enlarged(self._bits, 256 * self._most_words)
 
     def _prune(self) -> None:

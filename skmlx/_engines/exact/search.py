@@ -7,7 +7,7 @@ prefix grows from the lowest key up; and then, with the keys flipped, from the h
 import numpy as np
 from numba import uint32, uint64
 
-from skmlx._engines.exact.bins import bin_shift, fill_bins, scan_bins
+from skmlx._engines.exact.bins import bin_shift, fill_bins, scan_bins, take_marked
 from skmlx._engines.exact.categories import MOST_ORDERS, Categories, order_categories
 from skmlx._engines.exact.columns import prefers_entries, read_dense, read_entries, take
 from skmlx._engines.exact.cuts import scan_sorted, tolerance, try_window
@@ -29,25 +29,21 @@ from skmlx._engines.exact.state import (
 from skmlx._math.streams import below, uniform
 from skmlx._runtime.jit import Array, inline
 
-_FEW_ROWS = 32
+_FEW_ROWS = 24
 
 
 @inline
 def _search_keys(search: Record, work: Work, keys: Array, which: Array, m: int, low: int, high: int) -> None:
     """Consider every cut of `m` items, whose keys are in [low, high]."""
-    pairs, cells, bounds, width = work.pairs, work.cells, work.bounds, search.width
+    pairs, cells, profile, width = work.pairs, work.cells, work.profile, search.width
     shift = n_bins = 0
-    if m > _FEW_ROWS or 2 * (high - low) < m:
+    if m > _FEW_ROWS or high - low < m:
         shift = bin_shift(m, high - low, width)
         n_bins = (high - low >> shift) + 1
         fill_bins(search, work.items, cells, keys, which, m, low, shift, n_bins)
-        if not scan_bins(search, work.whole, cells, bounds, low, high, shift, n_bins):
+        if not scan_bins(search, work.whole, cells, profile, low, high, shift, n_bins):
             return
-        bar, found = search.bar, uint64(0)
-        for i in range(m):
-            pairs[found] = np.int64(keys[i]) << 32 | which[i]
-            found += uint64(bounds[uint64(keys[i] - low >> shift)] >= bar)
-        m = np.int64(found)  # type: ignore[assignment]
+        m = take_marked(profile, keys, which, m, low, shift, pairs)
     else:
         for lane in range(width):
             cells[uint64(width + lane)] = 0.0

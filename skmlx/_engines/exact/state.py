@@ -2,7 +2,7 @@
 
 At each node, every row becomes an item, and a cell is a sum of items:
 
-    item  1, weight, reach, sum, then a (lane, amount) pair for each output if there are several sums
+    item  1, weight, reach, sum, then for each output a lane (as integer bits) and an amount, if there are several sums
     cell  count, weight, reach, sum, then a lane for each of several sums
 
 Two classes or one numeric target need one sum, so adding an item to a cell is one vector addition. Weights and
@@ -87,9 +87,9 @@ class Work(NamedTuple):
     pairs: Array  # int64: for `sorting`
     items: Array
     cells: Array  # a running sum, a blank cell, and then a histogram
-    bounds: Array  # for each bin of the histogram
+    profile: Array  # for `bins`
     whole: Array
-    tally: Array  # (3, n_values)
+    tally: Array  # (n_values, HEAD)
 
 
 # Rows of `Work.lists`: the keys that were read, the items that they belong to, and a selection from each.

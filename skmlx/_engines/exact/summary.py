@@ -22,9 +22,12 @@ from skmlx._engines.exact.state import (
     Record,
 )
 from skmlx._math.elementary import bits_of, float_from
+from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, helper, inline
 
 _LN2 = math.log(2)
+_LEAST_SHARE = 1e-300
+_ONE_ROW = np.eye(HEAD)[COUNT].copy()
 
 
 @inline
@@ -63,43 +66,45 @@ def summarise_classes(
     """Write `value` and the node's weight and impurity. If it is to be searched, prepare for that and return True."""
     n, n_outputs, is_entropy = len(rows), len(targets), search.criterion == ENTROPY
     for k in range(len(value)):
-        tally[0, k] = tally[1, k] = 0.0
+        tally[k, 0] = tally[k, 1] = 0.0
     this = other = 0.0
     for output in range(n_outputs):
         this = other = 0.0
         for i in range(n):  # two sums by turns, so that a run of one class does not wait on itself
             weight = weights[rows[i]]
-            tally[i & 1, uint64(np.int64(targets[output, rows[i]]))] += weight
+            tally[uint64(int(targets[output, rows[i]])), i & 1] += weight
             this, other = other, this + weight
     node.weight = this + other
-    n_present, last, impurity, squares = 0, 0, 0.0, 0.0
+    n_present, impurity, squares = 0, 0.0, 0.0
     for k in range(len(value)):
-        value[k] = share = (tally[0, k] + tally[1, k]) / node.weight
+        mass = tally[k, 0] + tally[k, 1]
+        value[k] = share = max(mass / node.weight, _LEAST_SHARE) if mass > 0 else 0.0
         if share > 0:
             impurity += -share * math.log(share) if is_entropy else share * (1.0 - share)
-            tally[2, k], n_present, last, squares = HEAD + n_present, n_present + 1, k, squares + share * share
+            n_present, squares = n_present + 1, squares + share * share
     node.impurity = impurity / n_outputs / (_LN2 if is_entropy else 1.0) + 0.0
     if n_present == n_outputs or not may_split:
         return False
 
+    # Each class's row of `tally` becomes the item of a unit weight, with the class's place among those present as
+    # its sum. For two classes that is the sum itself; for more, it gives the lane.
     is_binary = n_present == 2
     _open_lanes(search, whole, n_outputs, 1 if is_binary else n_present)
     search.weight_scale = scale = _scale_for(node.weight)
-    stride, steepest = search.stride, 0.0
-    for k in range(len(value)):  # each class's distance from the node's shares
+    stride, steepest, place = search.stride, 0.0, 0.0
+    for k in range(len(value)):
         if value[k] > 0:
             distance = 1.0 / value[k] - 1.0 if is_entropy else 1.0 - 2.0 * value[k] + min(squares, 1.0)
-            tally[0, k] = math.sqrt(distance + 1e-15)
-            steepest = max(steepest, tally[0, k])
-        else:  # its share may have underflowed
-            tally[0, k], tally[2, k] = 0.0, HEAD
-    total = positive = 0.0
+            distance = math.sqrt(distance + 1e-15)
+            tally[k, COUNT], tally[k, WEIGHT], tally[k, REACH], tally[k, SUM] = 0.0, 1.0, distance, place
+            steepest, place = max(steepest, distance), place + 1.0
+    sums, one_row = simd.splat(0.0, 4), simd.load(_ONE_ROW, 0, 4)
     for i in range(n):
         weight, k = _whole_weight(weights[rows[i]] * scale), int(targets[0, rows[i]])
-        at, amount = uint64(i * stride), weight * (k == last)
-        items[at + uint64(COUNT)], items[at + uint64(WEIGHT)] = 1.0, weight
-        items[at + uint64(REACH)], items[at + uint64(SUM)] = weight * tally[0, uint64(k)], amount
-        total, positive = total + weight, positive + amount
+        item = simd.multiply_add(simd.splat(weight, 4), simd.load(tally, HEAD * k, 4), one_row)
+        simd.store(items, i * stride, item)
+        sums += item
+    total, positive = simd.lane(sums, WEIGHT), simd.lane(sums, SUM)
     if is_binary:
         whole[TOTAL, SUM], whole[SHARE, SUM] = positive, positive / total
         whole[METRIC, SUM] = total / positive + total / (total - positive) if is_entropy else 2.0
@@ -107,11 +112,12 @@ def summarise_classes(
         for output in range(n_outputs):
             for i in range(n):
                 at, k = i * stride, int(targets[output, rows[i]])
-                weight, lane = items[uint64(at + WEIGHT)], tally[2, uint64(k)]
-                items[uint64(at + HEAD + 2 * output)], items[uint64(at + HEAD + 2 * output + 1)] = lane, weight
-                whole[TOTAL, uint64(np.int64(lane))] += weight
+                weight, lane = items[uint64(at + WEIGHT)], HEAD + int(tally[uint64(k), SUM])
+                pair = uint64(at + HEAD + 2 * output)
+                items[pair], items[pair + uint64(1)] = float_from(lane), weight
+                whole[TOTAL, uint64(lane)] += weight
                 if output:
-                    items[uint64(at + REACH)] += weight * tally[0, uint64(k)]
+                    items[uint64(at + REACH)] += weight * tally[uint64(k), REACH]
         for lane in range(HEAD, search.stop_sum):
             whole[SHARE, lane] = whole[TOTAL, lane] / total
             whole[METRIC, lane] = total / whole[TOTAL, lane] if is_entropy else 1.0
@@ -143,24 +149,26 @@ def summarise_numbers(
     impurity = spread = 0.0
     varies = False
     for output in range(n_outputs):
-        first, total, offset = targets[output, rows[0]], 0.0, 0.0
+        total, least, most, moment = 0.0, np.inf, -np.inf, 0.0
         for i in range(n):
-            weight, step = weights[rows[i]], targets[output, rows[i]] - first
-            total, offset, varies = total + weight, offset + weight * step, varies | (step != 0)
-        mean = first + offset / total
+            weight, y = weights[rows[i]], targets[output, rows[i]]
+            total, moment, least, most = total + weight, moment + weight * y, min(least, y), max(most, y)
+        mean = min(max(moment / total, least), most)
         node.weight, value[output] = total, mean
-        if not varies:
+        if least == most:
             continue
-        deviation = 0.0
+        varies = True
+        deviation = residual = 0.0
         for i in range(n):
             weight, y = weights[rows[i]], targets[output, rows[i]]
             if is_poisson:
                 impurity += weight * (y * math.log(y / mean) - (y - mean) if y > 0 else mean)
                 deviation += weight * y
             else:
-                impurity += weight * (y - mean) * (y - mean)
-                deviation += weight * abs(y - mean)
-        spread = max(spread, deviation)
+                excess = weight * (y - mean)
+                impurity, deviation, residual = impurity + excess * (y - mean), deviation + abs(excess), residual + excess
+        value[output] = mean + residual / total  # what the first sum lost to rounding
+        impurity, spread = max(impurity - residual * (residual / total), 0.0), max(spread, deviation)
     node.impurity = impurity / node.weight / n_outputs
     if not (varies and may_split):
         return False
@@ -169,33 +177,31 @@ def summarise_numbers(
     if is_poisson:
         for output in range(n_outputs):
             spread = max(spread, value[output] * node.weight)
-    weight_scale, sum_scale, stride, total = _scale_for(node.weight), _scale_for(spread), search.stride, 0.0
-    for i in range(n):
-        at, weight = i * stride, _whole_weight(weights[rows[i]] * weight_scale)
-        items[uint64(at + COUNT)], items[uint64(at + WEIGHT)] = 1.0, weight
-        items[uint64(at + REACH)] = items[uint64(at + SUM)] = 0.0
-        total += weight
+    weight_scale, sum_scale, stride = _scale_for(node.weight), _scale_for(spread), search.stride
+    total = steepest = ceiling = 0.0
     for output in range(n_outputs):
         lane, offset = search.first_sum + output, amount_offset(n_outputs, output)
         search.centre = centre = 0.0 if is_poisson else value[output]
-        amounts = 0.0
+        total = amounts = 0.0
         for i in range(n):
-            amount = np.rint(weights[rows[i]] * (targets[output, rows[i]] - centre) * sum_scale)
-            items[uint64(i * stride + offset)] = amount
-            amounts += amount
+            at, weight = i * stride, weights[rows[i]]
+            amount = np.rint(weight * (targets[output, rows[i]] - centre) * sum_scale)
+            weight = _whole_weight(weight * weight_scale)
+            items[uint64(at + COUNT)], items[uint64(at + WEIGHT)], items[uint64(at + offset)] = 1.0, weight, amount
+            total, amounts = total + weight, amounts + amount
             if n_outputs > 1:
-                items[uint64(i * stride + offset - 1)] = lane
+                items[uint64(at + SUM)], items[uint64(at + offset - 1)] = 0.0, float_from(lane)
         share = amounts / total
         metric = 1.0 if not is_poisson else 1.0 / share if share > 0 else 0.0
         whole[TOTAL, lane], whole[SHARE, lane], whole[METRIC, lane] = amounts, share, metric
+        root_metric, ceiling = math.sqrt(metric), 0.0
         for i in range(n):
-            excess = items[uint64(i * stride + offset)] - share * items[uint64(i * stride + WEIGHT)]
-            items[uint64(i * stride + REACH)] += metric * excess * excess
-    steepest = ceiling = 0.0
-    for i in range(n):
-        reach, weight = math.sqrt(items[uint64(i * stride + REACH)]), items[uint64(i * stride + WEIGHT)]
-        items[uint64(i * stride + REACH)] = reach
-        steepest, ceiling = max(steepest, reach / weight), ceiling + reach * (reach / weight)
+            at, weight = i * stride, items[uint64(i * stride + WEIGHT)]
+            reach = root_metric * abs(items[uint64(at + offset)] - share * weight)
+            if output:
+                reach = math.sqrt(reach * reach + items[uint64(at + REACH)] * items[uint64(at + REACH)])
+            items[uint64(at + REACH)], slope = reach, reach / weight
+            steepest, ceiling = max(steepest, slope), ceiling + reach * slope
     search.weight, search.gentlest, search.ceiling = total, 1.0 / steepest, ceiling
     search.weight_scale, search.value_unit = weight_scale, weight_scale / sum_scale
     search.gain_unit = (1.0 if is_poisson else search.value_unit) / sum_scale

@@ -12,8 +12,8 @@ from skmlx._math.rows import Csr, as_rows
 from skmlx._runtime.jit import Array, readonly
 from skmlx._runtime.threads import run_tasks
 
-_L1_BYTES, _CHUNK_BYTES = 2**14, 2**19
-_MOST_ROWS = 4096
+_L1_BYTES, _L2_BYTES, _L3_BYTES = 2**14, 2**19, 2**23
+_CHUNK_ROWS, _MOST_PREFETCHED = 4096, 64
 _SMALL_TREE_NODES = 512
 _WALKS_WORTH_A_THREAD = 20_000
 _NO_SUMS, _NO_LEAVES = np.empty((0, 1)), np.empty((0, 1), np.int32)
@@ -28,16 +28,22 @@ class Predictor:
     def __init__(self, store: TreeStore, n_features: int, n_groups: int = 1) -> None:
         self._layout = layout = arrange(store, n_features)
         self._all_trees, self._n_outputs = range(store.n_trees), n_groups * layout.values.shape[1]
-        tile_bytes = 8 * LANES * (len(layout.features) + 1)
-        self._chunk = min(LANES * max(_CHUNK_BYTES // tile_bytes, 1), _MOST_ROWS)
-        # Small trees stream past rows that stay in the first cache. A large tree takes all the rows it can get.
-        small = len(store.feature) <= _SMALL_TREE_NODES * store.n_trees
-        self._block = min(LANES * max(_L1_BYTES // tile_bytes, 8), self._chunk) if small else self._chunk
+        n_lines = len(layout.features) + 1
+        tile_bytes = 8 * LANES * n_lines
+        if len(store.feature) <= _SMALL_TREE_NODES * store.n_trees or store.n_trees == 1:
+            # Small trees stream past rows that stay in the first cache.
+            self._chunk = min(LANES * max(_L2_BYTES // tile_bytes, 1), _CHUNK_ROWS)
+            self._block, self._n_prefetched = LANES * max(_L1_BYTES // tile_bytes, 8), 0
+        else:
+            # Rows stream past a large tree, enough of them to repay fetching it.
+            n_tiles = min(max(len(store.feature) // store.n_trees, _CHUNK_ROWS) // LANES, _L3_BYTES // tile_bytes)
+            self._block = self._chunk = LANES * max(n_tiles, 1)
+            self._n_prefetched = n_lines if n_lines <= _MOST_PREFETCHED else 0
 
     def add(self, X: Any, out: Array, trees: range | None = None, n_threads: int = 1) -> None:
         """Add the leaves' values to `out`, C float64 (n_rows, n_groups * n_values), in the order of the trees."""
-        if out.shape != (X.shape[0], self._n_outputs):
-            raise ValueError(f"The model's trees are damaged: they give {self._n_outputs} values a row.")
+        if out.shape != (X.shape[0], self._n_outputs) or not out.flags.c_contiguous:
+            raise ValueError(f"The trees give {self._n_outputs} values a row, which must go to a C-ordered array.")
         self._run(X, self._checked(trees), out, _NO_LEAVES, n_threads)
 
     def apply(self, X: Any, trees: range | None = None, n_threads: int = 1) -> Array:
@@ -62,11 +68,11 @@ class Predictor:
             return
         rows = readonly(X) if isinstance(X, np.ndarray) else as_rows(X)
         n_threads = max(1, min(n_threads, n_rows * len(trees) // _WALKS_WORTH_A_THREAD))
-        chunk = min(self._chunk, -(-n_rows // n_threads))
+        chunk = -(-n_rows // (n_threads * -(-n_rows // (n_threads * self._chunk))))  # the same number for each thread
         if chunk == n_rows:
-            self._run_chunk(rows, 0, n_rows, trees, sums, leaves, self._scratch(chunk, trees))
+            self._run_chunk(rows, 0, n_rows, trees, sums, leaves, self._scratch(chunk))
             return
-        scratch = [self._scratch(chunk, trees) for _ in range(n_threads)]
+        scratch = [self._scratch(chunk) for _ in range(n_threads)]
 
         def task(index: int, worker: int) -> None:
             start, stop = index * chunk, min((index + 1) * chunk, n_rows)
@@ -74,24 +80,24 @@ class Predictor:
 
         run_tasks(task, -(-n_rows // chunk), n_threads)
 
-    def _scratch(self, n_rows: int, trees: range) -> tuple[Array, Array]:
+    def _scratch(self, n_rows: int) -> tuple[Array, Array]:
         n_tiles = -(-n_rows // LANES)
         tiles = np.zeros((n_tiles, self._layout.tile_size), np.int64)
-        return tiles, np.empty((3, max(LANES * n_tiles, len(trees))), np.uint32)
+        return tiles, np.empty(LANES * n_tiles, np.int64)
 
     def _run_chunk(
         self, rows: Any, start: int, stop: int, trees: range, sums: Array, leaves: Array, scratch: tuple[Array, Array]
     ) -> None:
-        nodes, plans, values, bits, features, n_numeric, offsets, second_copy, tile_size = self._layout
-        tiles, walks = scratch
+        nodes, plans, values, bits, features, n_numeric, offsets, second_copy, _ = self._layout
+        tiles, reached = scratch
         if is_sparse := isinstance(rows, Csr):
             has_missing = load_sparse(rows, start, stop, offsets, n_numeric, second_copy, tiles, False)
         else:
             has_missing = load_dense(rows[start:stop], features, n_numeric, second_copy, tiles)
         mask = (second_copy << has_missing) - 1
         walk_trees(
-            nodes, plans, values, bits, tiles.ravel(), tile_size, mask, self._block, trees.start, trees.stop,
-            walks, sums, leaves,
+            nodes, plans, values, bits, tiles, mask, self._block, self._n_prefetched, trees.start, trees.stop,
+            reached, sums, leaves,
         )  # fmt: skip
         if is_sparse:
             load_sparse(rows, start, stop, offsets, n_numeric, second_copy, tiles, True)

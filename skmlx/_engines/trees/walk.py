@@ -5,14 +5,20 @@ from numba import uint32, uint64
 
 from skmlx._engines.trees.layout import CATEGORY_SPLIT, LANES
 from skmlx._math.elementary import float_from
+from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import prefetch, select
-from skmlx._runtime.jit import Array, helper, inline, kernel
+from skmlx._runtime.jit import Array, inline, kernel
+
+Lanes = tuple[int, ...]
+_STEPS_A_CHECK, _CACHED_LEVELS = 2, 9
 
 
 @inline
-def _step(nodes: Array, bits: Array | None, tiles: Array, mask: int, origin: int, at: int) -> int:
+def _step(nodes: Array, bits: Array | None, tiles: Array, mask: int, origin: int, at: int, is_large: bool) -> int:
     """The node after `at`, for the row whose key in line 0 is `tiles[origin]`."""
     bound, link = nodes[uint64(at)], uint64(nodes[uint64(at + 1)])
+    if is_large:  # fetch both children while the key decides between them
+        prefetch(nodes, np.int64(link >> uint64(32)))
     key = tiles[uint64(origin) + (link & uint64(mask))]
     right = uint64(key > bound)
     if bits is not None:
@@ -25,48 +31,47 @@ def _step(nodes: Array, bits: Array | None, tiles: Array, mask: int, origin: int
 
 @inline
 def _march(
-    nodes: Array, bits: Array | None, tiles: Array, mask: int, origin: int, root: int, n_steps: int
-) -> tuple[int, ...]:
-    """Where the rows of one tile are after `n_steps`."""
-    a = b = c = d = e = f = g = h = root
+    nodes: Array, bits: Array | None, tiles: Array, mask: int, gap: int, at: Lanes, n_steps: int, is_large: bool
+) -> Lanes:
+    """Take `n_steps` in each lane. The lanes' rows are the first of `tiles` and those that follow `gap` apart."""
+    a, b, c, d, e, f, g, h = at
     for _ in range(n_steps):
-        a = _step(nodes, bits, tiles, mask, origin, a)
-        b = _step(nodes, bits, tiles, mask, origin + 1, b)
-        c = _step(nodes, bits, tiles, mask, origin + 2, c)
-        d = _step(nodes, bits, tiles, mask, origin + 3, d)
-        e = _step(nodes, bits, tiles, mask, origin + 4, e)
-        f = _step(nodes, bits, tiles, mask, origin + 5, f)
-        g = _step(nodes, bits, tiles, mask, origin + 6, g)
-        h = _step(nodes, bits, tiles, mask, origin + 7, h)
+        a = _step(nodes, bits, tiles, mask, 0 * gap, a, is_large)
+        b = _step(nodes, bits, tiles, mask, 1 * gap, b, is_large)
+        c = _step(nodes, bits, tiles, mask, 2 * gap, c, is_large)
+        d = _step(nodes, bits, tiles, mask, 3 * gap, d, is_large)
+        e = _step(nodes, bits, tiles, mask, 4 * gap, e, is_large)
+        f = _step(nodes, bits, tiles, mask, 5 * gap, f, is_large)
+        g = _step(nodes, bits, tiles, mask, 6 * gap, g, is_large)
+        h = _step(nodes, bits, tiles, mask, 7 * gap, h, is_large)
     return a, b, c, d, e, f, g, h
 
 
-@helper
-def _finish(nodes: Array, bits: Array | None, tiles: Array, mask: int, walks: Array, n_walks: int) -> None:
-    """Bring walks of uneven length to their leaves: a step for each in turn, dropping those that have arrived."""
-    position, origin, active = walks[0], walks[1], walks[2]
-    for walk in range(n_walks):
-        active[walk] = walk
-    while n_walks:
-        n_left = uint64(0)
-        for i in range(n_walks):
-            walk = active[i]
-            at = np.int64(position[walk])
-            position[walk] = to = _step(nodes, bits, tiles, mask, np.int64(origin[walk]), at)
-            prefetch(nodes, to)
-            active[n_left] = walk
-            n_left += uint64(uint32(nodes[uint64(at + 1)]) != 0)
-        n_walks = np.int64(n_left)  # type: ignore[assignment]
+@inline
+def _finish(nodes: Array, bits: Array | None, tiles: Array, mask: int, gap: int, at: Lanes) -> Lanes:
+    """March until every lane is at a leaf."""
+    while True:
+        lines = 0
+        for lane in range(LANES):
+            lines |= nodes[uint64(at[lane] + 1)]
+        if not uint32(lines):
+            return at
+        at = _march(nodes, bits, tiles, mask, gap, at, _STEPS_A_CHECK, True)
 
 
 @inline
 def _add_leaf(nodes: Array, values: Array, at: int, out: Array, row: int, group: int) -> None:
     n_values = values.shape[1]
     if n_values == 1:
-        out[uint64(row), uint64(group)] += float_from(nodes[at])
+        out[uint64(row), uint64(group)] += float_from(nodes[uint64(at)])
     else:
-        for k in range(n_values):
-            out[uint64(row), uint64(group * n_values + k)] += values[uint64(nodes[at]), k]
+        source, target = nodes[uint64(at)] * n_values, row * out.shape[1] + group * n_values
+        k = 0
+        while k + 2 <= n_values:
+            simd.store(out, target + k, simd.load(out, target + k, 2) + simd.load(values, source + k, 2))
+            k += 2
+        if k < n_values:
+            simd.store(out, target + k, simd.load(out, target + k, 1) + simd.load(values, source + k, 1))
 
 
 @kernel
@@ -76,50 +81,57 @@ def walk_trees(
     values: Array,
     bits: Array | None,
     tiles: Array,
-    tile_size: int,
     mask: int,
     block: int,
+    n_prefetched: int,
     first_tree: int,
     stop_tree: int,
-    walks: Array,
+    reached: Array,
     sums: Array,
     leaves: Array,
 ) -> None:
     """Add the leaves' values to `sums` or write their numbers to `leaves`: whichever has rows.
 
-    `tiles` is flat. `mask` picks a line's offset out of a link, with or without the second copy. Each tree takes
-    `block` rows at a time. `walks` is scratch, uint32 (3, max(block, n_trees)).
+    `mask` picks a line's offset out of a link, with or without the second copy. Each tree takes `block` rows at a
+    time, and fetches `n_prefetched` lines of each tile ahead. `reached` is scratch for a block.
     """
-    position, origin = walks[0], walks[1]
     n_rows, n_groups = max(len(sums), len(leaves)), sums.shape[1] // values.shape[1]
-    if n_rows < LANES // 2:  # too few rows to overlap, so overlap the trees
+    if n_rows < LANES // 2:  # too few rows to fill the lanes, so give each lane a tree
+        last = stop_tree - 1
         for row in range(n_rows):
-            for i in range(stop_tree - first_tree):
-                position[i], origin[i] = plans[first_tree + i, 0], row
-            _finish(nodes, bits, tiles, mask, walks, stop_tree - first_tree)
-            for i in range(stop_tree - first_tree):
-                if len(leaves):
-                    leaves[row, i] = (position[i] - plans[first_tree + i, 0]) >> 1
-                else:
-                    _add_leaf(nodes, values, position[i], sums, row, (first_tree + i) % n_groups)
+            for tree in range(first_tree, stop_tree, LANES):
+                for lane in range(LANES):
+                    reached[lane] = plans[min(tree + lane, last), 0]
+                r = reached
+                at = _finish(nodes, bits, tiles[0, row:], mask, 0, (r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7]))
+                for lane in range(LANES):
+                    reached[lane] = at[lane]
+                for lane in range(min(LANES, stop_tree - tree)):
+                    if len(leaves):
+                        leaves[row, tree + lane - first_tree] = reached[lane] - plans[tree + lane, 0] >> 1
+                    else:
+                        _add_leaf(nodes, values, reached[lane], sums, row, (tree + lane) % n_groups)
         return
 
     for start in range(0, n_rows, block):
         size = min(block, n_rows - start)
-        for i in range(size):
-            origin[i] = (start + i) // LANES * tile_size + i % LANES
         for tree in range(first_tree, stop_tree):
-            root = plans[tree, 0]
-            for i in range(0, size, LANES):
-                reached = _march(nodes, bits, tiles, mask, np.int64(origin[uint64(i)]), root, plans[tree, 1])
+            root, n_steps, is_uneven = plans[tree, 0], plans[tree, 1], plans[tree, 2]
+            for i in range(size + LANES - 1 >> 3):
+                tile, at = tiles[uint64((start >> 3) + i)], (root, root, root, root, root, root, root, root)
+                for line in range(n_prefetched):
+                    prefetch(tile, len(tile) + LANES * line)
+                at = _march(nodes, bits, tile, mask, 1, at, min(n_steps, _CACHED_LEVELS), False)
+                if n_steps > _CACHED_LEVELS:
+                    at = _march(nodes, bits, tile, mask, 1, at, n_steps - _CACHED_LEVELS, True)
+                if is_uneven:
+                    at = _finish(nodes, bits, tile, mask, 1, at)
                 for lane in range(LANES):
-                    position[uint64(i + lane)] = reached[lane]
-            if plans[tree, 2]:
-                _finish(nodes, bits, tiles, mask, walks, size)
+                    reached[uint64(LANES * i + lane)] = at[lane]
             if len(leaves):
                 for i in range(size):
-                    leaves[uint64(start + i), uint64(tree - first_tree)] = (position[i] - root) >> 1
+                    leaves[uint64(start + i), uint64(tree - first_tree)] = reached[i] - root >> 1
             else:
                 group = tree % n_groups
                 for i in range(size):
-                    _add_leaf(nodes, values, position[i], sums, start + i, group)
+                    _add_leaf(nodes, values, reached[i], sums, start + i, group)
