@@ -1,0 +1,63 @@
+"""Iterative least squares and ridge, for problems too large to factorise."""
+
+import numpy as np
+
+from skmlx._engines.linear.design import Design, NonFiniteError
+from skmlx._runtime.jit import Array
+
+_SAFETY = 0.1  # of the tolerance: the residual that is tested is a scaled one
+
+
+def _dots(a: Array, b: Array) -> Array:
+    return np.einsum("ij,ij->j", a, b)
+
+
+def _curvatures(design: Design, weights: Array, squares: Array, alphas: Array) -> Array:
+    """The diagonal preconditioner. Without a penalty it picks among the solutions, so it only evens out units."""
+    if alphas.all():
+        return squares + alphas
+    if design.n_columns > design.n_rows:
+        return np.ones_like(squares)
+    filled = Design((design.X != 0).astype(np.float32), design.n_threads).correlate(weights)[:-1]
+    return np.divide(squares, filled, out=np.ones_like(squares), where=(squares > 0) & (filled > 0))
+
+
+def solve_iteratively(
+    design: Design, targets: Array, weights: Array | None, centre: bool, alphas: Array, tol: float, max_iter: int
+) -> tuple[Array, Array, bool]:
+    """The coefficients of the `LeastSquares` problem, each target's iterations, and whether all converged."""
+    row_weights = np.ones((design.n_rows, 1)) if weights is None else weights[:, None]
+    mean, squares = design.column_moments(row_weights)
+    if not np.isfinite(squares).all():
+        raise NonFiniteError
+    if not centre:
+        mean, squares = 0 * mean, squares + row_weights.sum() * mean**2
+    level = centre * np.average(targets, axis=0, weights=weights)
+    scale = 1 / _curvatures(design, row_weights, squares, alphas)
+
+    def weigh(scores: Array, first_row: int, sums: Array) -> float:
+        if weights is not None:
+            scores *= row_weights[first_row : first_row + len(scores)]
+        return 0.0  # centred scores sum to zero, so `sums` stands
+
+    slopes, n_iter = np.zeros((design.n_columns, len(alphas))), np.zeros(len(alphas), np.int32)
+    residual = design.correlate((targets - level) * row_weights)[:-1]
+    padded = np.zeros((design.n_columns + 1, len(alphas)))
+    direction = np.multiply(scale, residual, out=padded[:-1])
+    size = _dots(residual, direction)
+    goal = max(_SAFETY * tol, 1e-15) ** 2 * size
+    for _ in range(max_iter):
+        if not (active := size > goal).any():
+            break
+        n_iter += active
+        padded[-1] = -mean.T @ direction
+        product = design.sweep(padded, weigh)[1][:-1]
+        product += alphas * direction
+        step = np.divide(size, _dots(direction, product), out=np.zeros_like(size), where=active)
+        slopes += step * direction
+        residual -= step * product
+        scaled = scale * residual
+        size, previous = _dots(residual, scaled), size
+        direction *= np.divide(size, previous, out=np.zeros_like(size), where=active)
+        direction += scaled
+    return np.vstack([slopes, level - mean.T @ slopes]), np.maximum(n_iter, 1), bool((size <= goal).all())

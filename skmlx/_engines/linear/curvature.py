@@ -1,0 +1,201 @@
+"""Approximate inverse Hessians of an `Objective`, from the cheapest to the exact.
+
+All are built from centred columns, so that neither offsets nor units matter. The dense ones use a sample of the
+rows, drawn in proportion to their curvature, and remove correlations too.
+"""
+
+import abc
+
+import numpy as np
+
+from skmlx._engines.linear.design import Design, NonFiniteError, add_up
+from skmlx._engines.linear.factors import definite_cholesky
+from skmlx._engines.linear.objective import Objective, Point
+from skmlx._math.losses import SOFTMAX
+from skmlx._runtime.jit import Array
+from skmlx._runtime.threads import run_tasks
+
+_LEAST_ROWS_PER_COEFFICIENT, _AMPLE_ROWS_PER_COEFFICIENT = 6, 50
+_MOST_HESSIAN_ENTRIES = 2**26
+_CALL_OVERHEAD = 2e6  # a few calls into NumPy, in operations of a matrix product
+
+
+def sample_rows(importance: Array, size: float) -> tuple[Array | slice, Array | float]:
+    """Up to about `size` rows, and the factors that make a sum over them an unbiased estimate of the whole."""
+    n_useful = np.count_nonzero(importance)
+    if n_useful <= size:
+        return (np.flatnonzero(importance) if 0 < 2 * n_useful < len(importance) else slice(None)), 1.0
+    size, running = int(size), np.cumsum(importance)
+    marks = (np.arange(size) + np.random.default_rng(size).random(size)) * (running[-1] / size)
+    rows, counts = np.unique(np.searchsorted(running, marks).clip(max=len(running) - 1), return_counts=True)
+    return rows, counts * (running[-1] / size) / importance[rows]
+
+
+def softmax_hessian(objective: Objective, point: Point, free: Array, size: float) -> tuple[Array, Array]:
+    """The loss's Hessian in the `free` (n_outputs, n_columns + 1) coefficients, and the centre of the columns."""
+    rows, factors = sample_rows(objective.curvatures(point).sum(axis=1), size)
+    probabilities, weights = point.bends[rows], objective.weights[rows] * factors
+    X = objective.design.take_rows(rows)
+    used = np.flatnonzero(free[:, :-1].any(axis=0))
+    block = np.ones((X.n_rows, len(used) + 1))
+    block[:, :-1] = (X if len(used) == X.n_columns else X.take_columns(used)).dense_block(slice(None))
+    centre = np.zeros(X.n_columns)
+    if objective.intercept_scale:
+        centre[used] = block[0, :-1] + np.average(block[:, :-1] - block[0, :-1], axis=0, weights=weights)
+        block[:, :-1] -= centre[used]
+    block *= np.sqrt(weights[:, None])
+    picks = [np.flatnonzero(row) for row in free[:, np.append(used, -1)]]
+    ends = np.cumsum([len(pick) for pick in picks])
+
+    def task(start: int, stop: int) -> Array:
+        parts = [block[start:stop, pick] for pick in picks]
+        chances = probabilities[start:stop].T[:, :, None]
+        stacked = np.hstack([part * chance for part, chance in zip(parts, chances, strict=True)])
+        hessian = -(stacked.T @ stacked)
+        for part, chance, end in zip(parts, chances, ends, strict=True):
+            part *= np.sqrt(chance * (1 - chance))
+            hessian[end - part.shape[1] : end, end - part.shape[1] : end] = part.T @ part
+        return hessian
+
+    return add_up(X.over_rows(task, X.n_rows * ends[-1] ** 2 / 8, 16 * ends[-1] ** 2)), centre
+
+
+class Preconditioner(abc.ABC):
+    """Solves in coordinates in which the intercept is the score at `_centre`, and so is free of the slopes."""
+
+    is_exact = False
+    _centre: Array  # (n_columns, 1 or n_outputs)
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+
+    @abc.abstractmethod
+    def _solve_centred(self, gradient: Array) -> Array: ...
+
+    def centred(self, gradient: Array) -> Array:
+        gradient = gradient.copy()
+        gradient[:-1] -= self._centre * gradient[-1]
+        return gradient
+
+    def solve(self, gradient: Array) -> Array:
+        step = self._solve_centred(self.centred(gradient))
+        step[-1] -= np.einsum("ij,ij->j", np.broadcast_to(self._centre, step[:-1].shape), step[:-1])
+        if self._objective.loss == SOFTMAX:  # only differences between classes matter
+            step -= (step @ np.full(step.shape[1], 1 / step.shape[1]))[:, None]
+        return step
+
+    def _eliminate_intercept(self, mass: Array, mean: Array) -> Array:
+        """Return the multiple of `outer(mean, mean)` that remains in the slopes' Hessian."""
+        ridge, mass = self._objective.l2[-1], np.maximum(mass, 1e-16 * self._objective.weights.max())
+        self._intercept_step = 1 / (mass + ridge) if self._objective.intercept_scale else 0 * mass
+        self._centre = mean * (mass * self._intercept_step)
+        return mass * ridge * self._intercept_step if self._objective.intercept_scale else mass
+
+
+def _floor(squares: Array, mass: Array | float, mean: Array) -> Array:
+    """Curvature for the columns that have none, which keeps the rounding of their gradients from moving them."""
+    return (squares <= 1e-26 * mass * mean**2) * (np.maximum(mass, 1e-16) * (1 + mean**2))
+
+
+class Diagonal(Preconditioner):
+    def __init__(self, objective: Objective, point: Point) -> None:
+        super().__init__(objective)
+        curvatures = objective.curvatures(point)
+        mean, squares = objective.design.column_moments(curvatures)
+        if not np.isfinite(squares).all():
+            raise NonFiniteError
+        squares += self._eliminate_intercept(mass := curvatures.sum(axis=0), mean) * mean**2
+        squares += objective.penalty.l2 or _floor(squares, mass, mean)
+        self._inverse = np.vstack([1 / squares, self._intercept_step])
+
+    def _solve_centred(self, gradient: Array) -> Array:
+        gradient *= self._inverse
+        return gradient
+
+
+class Blocks(Preconditioner):
+    """One dense Hessian for each output."""
+
+    def __init__(self, objective: Objective, point: Point, size: float) -> None:
+        super().__init__(objective)
+        design, curvatures = objective.design, objective.curvatures(point).T
+        self.is_exact = len(curvatures) == 1 and bool(np.count_nonzero(curvatures) <= size)
+
+        def measure(k: int, _: int) -> tuple[float, Array, Array]:
+            rows, factors = sample_rows(curvatures[k], size)
+            scatter = design.take_rows(rows).scatter(curvatures[k][rows] * factors)
+            # A column that is rarely set may be constant in a sample.
+            if np.ndim(factors) and len(unseen := np.flatnonzero(scatter.matrix.diagonal() <= 0)):
+                scatter.matrix[unseen, unseen] = design.take_columns(unseen).column_moments(curvatures[k, :, None])[1].T
+            return scatter.mass, scatter.mean, scatter.matrix
+
+        n_threads = design.n_threads if size * design.n_columns**2 > 4 * _CALL_OVERHEAD else 1
+        masses, means, matrices = zip(*run_tasks(measure, len(curvatures), n_threads), strict=True)
+        remainders = self._eliminate_intercept(np.array(masses), np.array(means).T)
+
+        def factorise(k: int, _: int) -> object:
+            matrix = matrices[k] + np.outer(remainders[k] * means[k], means[k]) if remainders[k] else matrices[k]
+            return definite_cholesky(matrix, objective.penalty.l2 or _floor(matrix.diagonal(), masses[k], means[k]))
+
+        self._factors: list = run_tasks(factorise, len(curvatures), n_threads)
+
+    def _solve_centred(self, gradient: Array) -> Array:
+        for k, factors in enumerate(self._factors):
+            gradient[:-1, k : k + 1] = factors.solve(gradient[:-1, k : k + 1])
+        gradient[-1] *= self._intercept_step
+        return gradient
+
+
+class Coupled(Preconditioner):
+    """The whole Hessian of a softmax."""
+
+    def __init__(self, objective: Objective, point: Point, size: float) -> None:
+        super().__init__(objective)
+        self.is_exact = size >= objective.design.n_rows
+        n_classes, self._width = objective.n_outputs, objective.design.n_columns + bool(objective.intercept_scale)
+        free = np.zeros(point.coef.T.shape, bool)
+        free[:, : self._width] = True
+        hessian, centre = softmax_hessian(objective, point, free, size)
+        if not np.isfinite(hessian.diagonal()).all():
+            raise NonFiniteError
+        self._centre = centre[:, None]
+        # Moving all classes together changes no loss, and the gradient never asks for it: make that direction stiff.
+        blocks = hessian.reshape(n_classes, self._width, n_classes, self._width)
+        shared = np.einsum("kikj->ij", blocks) / n_classes**2
+        blocks += shared[None, :, None, :]
+        ridge = objective.l2[: self._width, 0]
+        ridge = np.where(
+            ridge, ridge, _floor(shared.diagonal(), objective.weights.sum(), np.append(centre, 0)[: self._width])
+        )
+        self._factors = definite_cholesky(hessian, np.tile(ridge, n_classes))
+
+    def _solve_centred(self, gradient: Array) -> Array:
+        step = self._factors.solve(gradient[: self._width].T.reshape(-1, 1))
+        gradient[: self._width] = step.reshape(-1, self._width).T
+        return gradient
+
+
+def pass_cost(design: Design, n_outputs: int) -> float:
+    """Of one step of descent. Like the other costs here, it is in operations of a large matrix product."""
+    per_entry = 60 + 10 * n_outputs if design.is_sparse else 20 + 8 * n_outputs
+    return per_entry * design.n_entries + (300 * design.n_rows + 500 * design.n_columns) * n_outputs + _CALL_OVERHEAD
+
+
+def best_preconditioner(objective: Objective, point: Point, n_passes: float) -> tuple[Preconditioner, float]:
+    """The best that costs no more than `n_passes` steps of descent, and what it did cost."""
+    design, n_outputs = objective.design, objective.n_outputs
+    one_pass, per_row = pass_cost(design, n_outputs), design.n_entries / design.n_rows
+    width = design.n_columns + 1
+    options: list[tuple] = [
+        (Blocks, n_outputs, width, (30 if design.is_sparse else 1) * per_row**2 + 150 * per_row + 100)
+    ]
+    if objective.loss == SOFTMAX:
+        options.insert(0, (Coupled, 1, n_outputs * width, (n_outputs * width) ** 2 + 200 * n_outputs * width))
+    for build, count, order, row_cost in options:
+        fixed_cost = order**3 / 2 + 150 * order**2
+        size = min((n_passes * one_pass / count - fixed_cost) / row_cost, design.n_rows)
+        if size < design.n_rows:  # a sample has diminishing returns
+            size = min(size, _AMPLE_ROWS_PER_COEFFICIENT * order * n_passes)
+        if size >= min(design.n_rows, _LEAST_ROWS_PER_COEFFICIENT * order) and count * order**2 < _MOST_HESSIAN_ENTRIES:
+            return build(objective, point, size), count * (fixed_cost + size * row_cost) / one_pass
+    return Diagonal(objective, point), np.inf

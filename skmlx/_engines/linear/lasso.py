@@ -1,0 +1,201 @@
+"""The lasso and elastic net: `sum(weights * (y - X @ w - b) ** 2) / 2` plus a penalty, over the total weight.
+
+A problem keeps its solution, so a path of penalties is a series of calls to `solve`.
+"""
+
+import abc
+from typing import NamedTuple
+
+import numpy as np
+
+from skmlx._engines.linear.coordinate_descent import Goal, Quadratic, duality_gap
+from skmlx._engines.linear.design import Design, NonFiniteError, add_up
+from skmlx._engines.linear.quadratic import LARGEST_GRAM, Columns, gram_quadratic, minimise, take_newton_steps
+from skmlx._engines.linear.scatter import Scatter
+from skmlx._math.penalties import Penalty
+from skmlx._runtime.jit import Array
+
+_FIRST_WORKING_SET = 100
+_NEARLY_EXACT = 1e-10
+_CHEAP_GRAM, _CHEAP_ENTRIES = 500, 2**17
+
+
+class Settings(NamedTuple):
+    tol: float  # of the duality gap, relative to the mean square of y
+    max_epochs: int
+    positive: bool = False
+    key: int = -1  # of the random order of coordinates; negative for cyclic order
+    is_final: bool = False  # go past `tol`, and where that is cheap all the way
+
+
+class Outcome(NamedTuple):
+    epochs: int
+    gap: float
+    allowed_gap: float
+
+
+class LassoProblem(abc.ABC):
+    w: Array  # the latest solution, or where to start
+    linear: Array  # each column's product with y, both centred
+    mass: float
+    target_square: float
+    _is_cheap: bool
+
+    @abc.abstractmethod
+    def intercept(self) -> float: ...
+
+    @abc.abstractmethod
+    def _descend(self, penalty: Penalty, goal: Goal, settings: Settings) -> tuple[int, float]: ...
+
+    def start_from(self, w: Array) -> None:
+        self.w = np.array(w, np.float64)
+
+    def solve(self, penalty: Penalty, settings: Settings) -> Outcome:
+        gap, movement = settings.tol, settings.tol**2
+        if settings.is_final:
+            gap, movement = (gap**3, gap**3) if self._is_cheap and gap < 1 else (gap / 10, movement / 100)
+        allowed, gap, movement = (self.target_square * max(share, 1e-14) for share in (settings.tol, gap, movement))
+        goal = Goal(gap, movement, self.target_square, settings.positive, settings.key)
+        if settings.positive and self.w.min() < 0:
+            self.start_from(self.w.clip(0))
+        epochs, gap = self._descend(Penalty(penalty.l1 * self.mass, penalty.l2 * self.mass), goal, settings)
+        return Outcome(epochs, gap / self.mass, allowed / self.mass)
+
+    def strongest_useful_l1(self, positive: bool) -> float:
+        """The least L1 penalty under which every coefficient is zero."""
+        return (self.linear.max(initial=0) if positive else np.abs(self.linear).max()) / self.mass
+
+
+def _minimise(problem: Quadratic, penalty: Penalty, w: Array, goal: Goal, max_epochs: int) -> tuple[int, float]:
+    l1, l2 = np.full(len(w), penalty.l1), np.full(len(w), penalty.l2)
+    epochs, gap = minimise(problem, l1, l2, w, goal, max_epochs)
+    if problem.is_gram and epochs and gap <= goal.gap <= _NEARLY_EXACT * goal.target_square:
+        take_newton_steps(problem, l1, l2, w)  # the gap is quadratic in the error, and blind to the last half of it
+        gap = minimise(problem, l1, l2, w, goal, 0)[1]
+    return epochs, gap
+
+
+class GramLasso(LassoProblem):
+    """From the scatter of X and the targets alone. `target` is the place of y in it."""
+
+    def __init__(self, scatter: Scatter, n_columns: int, target: int, centre: bool) -> None:
+        scatter = scatter if centre else scatter.about_zero()
+        self._problem = gram_quadratic(scatter.matrix[:n_columns, :n_columns], scatter.matrix[target, :n_columns])
+        self._mean, self._level = scatter.mean[:n_columns], scatter.mean[target]
+        self.mass, self.target_square = scatter.mass, max(scatter.matrix[target, target], 0.0)
+        self.linear, self.w = self._problem.linear, np.zeros(n_columns)
+        self._is_cheap = n_columns <= _CHEAP_GRAM
+
+    def intercept(self) -> float:
+        return self._level - self._mean @ self.w
+
+    def _descend(self, penalty: Penalty, goal: Goal, settings: Settings) -> tuple[int, float]:
+        return _minimise(self._problem, penalty, self.w, goal, settings.max_epochs)
+
+
+class WorkingSetLasso(LassoProblem):
+    """Solves for the columns that look useful, and takes one pass over X to find those that were missed."""
+
+    def __init__(self, design: Design, y: Array, weights: Array | None, centre: bool) -> None:
+        self._design, self._weights, self._centre = design, weights, centre
+        self._roots = np.ones(len(y)) if weights is None else np.sqrt(weights)
+        self._level = float(centre * np.average(y, weights=weights))
+        self._target = (y - self._level) * self._roots
+        self.mass, self.target_square = float(self._roots @ self._roots), float(self._target @ self._target)
+        self.linear, self.w = self._correlate(self._target), np.zeros(design.n_columns)
+        self._gradient, self._is_cheap = -self.linear, not design.is_sparse and design.n_entries <= _CHEAP_ENTRIES
+        self._members = np.empty(0, np.intp)
+        self._problem: Quadratic | None = None
+
+    def _correlate(self, residual: Array) -> Array:
+        values = residual * self._roots
+        if self._centre:  # what sums to zero is blind to the columns' means
+            values -= values.sum() / self.mass * self._roots**2
+        return self._design.correlate(values[:, None])[:-1, 0]
+
+    def intercept(self) -> float:
+        return self._level - self._columns.mean @ self.w[self._members] if len(self._members) else self._level
+
+    def start_from(self, w: Array) -> None:
+        super().start_from(w)
+        if self.w.any() or len(self._members):
+            self._admit(np.union1d(self._members, np.flatnonzero(self.w)))
+            self._update_gradient()
+
+    def _update_gradient(self) -> None:
+        self._gradient = self._correlate(self._columns.combine(self.w[self._members]) - self._target)
+
+    def _admit(self, members: Array) -> None:
+        """Make `members` the working set, keeping what is known of the Gram matrix."""
+        design, previous = self._design, self._problem
+        kept = np.flatnonzero(np.isin(self._members, members))
+        self._members = np.append(self._members[kept], np.setdiff1d(members, self._members, assume_unique=True))
+        self._columns = columns = Columns(design.take_columns(self._members).X, self._weights, self._centre)
+        linear = columns.correlate(self._target)
+        if design.is_sparse or len(members) > min(LARGEST_GRAM, 4 * design.n_rows + _FIRST_WORKING_SET):
+            self._problem = columns.quadratic(linear)
+            return
+        n_known = len(kept) if previous and previous.is_gram else 0
+        gram, fresh = np.empty((len(members), len(members))), columns.matrix[n_known:]
+        if previous and n_known:
+            gram[:n_known, :n_known] = np.asarray(previous.vectors)[kept][:, kept]
+
+        def products(start: int, stop: int) -> Array:
+            block = fresh[:, start:stop]
+            return np.hstack([block @ columns.matrix[:n_known, start:stop].T, block @ block.T])
+
+        gram[n_known:] = add_up(design.over_rows(products, fresh.size * len(gram) / 8, 16 * gram.size))
+        gram[n_known:] -= np.outer(columns.offsets[n_known:], columns.offsets)
+        gram[:n_known, n_known:] = gram[n_known:, :n_known].T
+        self._problem = gram_quadratic(gram, linear)
+
+    def _descend(self, penalty: Penalty, goal: Goal, settings: Settings) -> tuple[int, float]:
+        epochs, is_exact = 0, True
+        while True:
+            gap = duality_gap(self._gradient, self.linear, *penalty, self.w, goal)
+            if not np.isfinite(gap + self._gradient.sum()):
+                raise NonFiniteError
+            pull = -self._gradient if goal.positive else np.abs(self._gradient)
+            missed = pull > penalty.l1
+            missed[self._members] = False
+            n_missed = int(np.count_nonzero(missed))
+            is_settled = gap <= goal.gap and not (settings.is_final and n_missed and epochs)
+            if epochs >= settings.max_epochs or (is_exact and (is_settled or (epochs and not n_missed))):
+                return epochs, gap
+            n_active, is_exact = int(np.count_nonzero(self.w)), True
+            if n_missed:
+                # The strongest candidates, with some that do not pull hard enough yet but may do so soon.
+                room = min(2 * n_active, 2 * n_missed + n_active // 4, self._design.n_rows // 3)
+                room = max(room, _FIRST_WORKING_SET, n_active // 2 * (n_missed > n_active))
+                pull[self.w != 0] = np.inf
+                size = min(n_active + room, len(pull))
+                members = np.argpartition(-pull, size - 1)[:size]
+                missed[members] = False
+                is_exact = n_missed <= max(n_active // 4, 10) and not missed.any()
+                self._admit(np.sort(members))
+            if self._problem is None:
+                return epochs, gap
+            inner = goal if is_exact else goal._replace(gap=max(goal.gap, gap / 20), movement=np.inf)
+            w, budget = self.w[self._members], settings.max_epochs - epochs
+            epochs += max(1, _minimise(self._problem, penalty, w, inner, budget)[0])
+            self.w[self._members] = w
+            self._update_gradient()
+
+
+def prefers_gram(design: Design, n_solves: int) -> bool:
+    """Whether the whole Gram matrix costs less than the passes over X that working sets would take."""
+    n_columns, per_row = design.n_columns, design.n_entries / design.n_rows
+    if design.is_sparse:
+        work = per_row**2 * design.n_rows / 2 + 20 * n_columns**2
+        return n_columns <= LARGEST_GRAM and work <= 10 * design.n_entries * min(n_solves, 10) + 2**20
+    return n_columns <= _FIRST_WORKING_SET or n_columns <= min(design.n_rows, 500 * n_solves, LARGEST_GRAM)
+
+
+def lasso_problems(
+    design: Design, targets: Array, weights: Array | None, centre: bool, use_gram: bool
+) -> list[LassoProblem]:
+    """One for each column of `targets`."""
+    if not use_gram:
+        return [WorkingSetLasso(design, y, weights, centre) for y in targets.T]
+    scatter, n_columns = design.scatter(weights, targets), design.n_columns
+    return [GramLasso(scatter, n_columns, n_columns + target, centre) for target in range(targets.shape[1])]

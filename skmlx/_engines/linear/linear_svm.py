@@ -1,0 +1,69 @@
+"""Which solver fits a binary linear support vector machine."""
+
+from typing import NamedTuple
+
+from skmlx._engines.linear.design import Design
+from skmlx._engines.linear.dual_svm import DualSvm
+from skmlx._engines.linear.finite_newton import FiniteNewton
+from skmlx._engines.linear.newton import NewtonSolver
+from skmlx._engines.linear.objective import Objective
+from skmlx._engines.linear.proximal_newton import ProximalNewton
+from skmlx._engines.linear.quasi_newton import QuasiNewton
+from skmlx._math.losses import SQUARED_HINGE
+from skmlx._math.penalties import Penalty
+from skmlx._runtime.jit import Array
+
+_SMALL = 3e7  # multiplications in an exact Newton step
+_NARROW = 200  # columns
+_WIDEST_HINGE_HESSIAN = 1500
+_LARGE_SPARSE = 10**6  # entries: past the cache, passes in order beat visits at random
+_PATIENCE = 150  # iterations, after which a problem is taken to be too badly conditioned for the first solver
+
+
+class Machine(NamedTuple):
+    is_squared: bool
+    is_l1: bool
+    intercept_scale: float
+    tol: float
+    max_iter: int
+    key: int
+
+
+class Solution(NamedTuple):
+    coef: Array
+    n_iter: int
+    has_converged: bool
+
+
+def fit_binary_svm(design: Design, y: Array, costs: Array, machine: Machine) -> Solution:
+    """Minimise the penalty plus `sum(costs * loss)`. `y` holds 0 and 1."""
+    is_squared, is_l1, intercept_scale, tol, max_iter, key = machine
+    objective = Objective(design, y, costs, SQUARED_HINGE, 1, Penalty(float(is_l1), float(not is_l1)), intercept_scale)
+    problem, n_columns = (design, y, costs, is_squared, intercept_scale, tol), design.n_columns
+    if is_l1:
+        return _solution(ProximalNewton(objective, None, tol).run(max_iter))
+
+    first: DualSvm | FiniteNewton | QuasiNewton
+    if n_columns <= _NARROW and design.n_entries**2 / design.n_rows <= _SMALL:
+        first = FiniteNewton(*problem).run(min(max_iter, _PATIENCE) if is_squared else max_iter)
+    elif n_columns > _NARROW and (_suits_dual(design) or not is_squared):
+        has_fallback = is_squared or n_columns <= _WIDEST_HINGE_HESSIAN
+        first = DualSvm(*problem, key).run(min(max_iter, _PATIENCE) if has_fallback else max_iter)
+    elif is_squared:
+        return _solution(QuasiNewton(objective, None, tol).run(max_iter))
+    else:  # the squared hinge, roughly solved, shows which rows lie near the margin
+        first = QuasiNewton(objective, None, 0.1).run(min(max_iter, 10))
+        first.has_converged = False
+    if first.has_converged or first.n_iter == max_iter:
+        return _solution(first)
+    second = QuasiNewton(objective, first.coef, tol) if is_squared else FiniteNewton(*problem).start_from(first.coef)
+    return _solution(second.run(max_iter - first.n_iter), first.n_iter)
+
+
+def _suits_dual(design: Design) -> bool:
+    """The dual is well conditioned when the rows are nearly independent, as they are with many columns."""
+    return design.n_columns > design.n_rows or (design.is_sparse and design.n_entries < _LARGE_SPARSE)
+
+
+def _solution(solver: DualSvm | FiniteNewton | NewtonSolver, earlier_iterations: int = 0) -> Solution:
+    return Solution(solver.coef, earlier_iterations + solver.n_iter, bool(solver.has_converged))

@@ -1,0 +1,140 @@
+"""Newton's method under an L1 penalty: each step is a lasso in the coefficients that are or want to be non-zero."""
+
+import numpy as np
+from scipy import sparse
+
+from skmlx._engines.linear.coordinate_descent import Goal, Quadratic
+from skmlx._engines.linear.curvature import sample_rows, softmax_hessian
+from skmlx._engines.linear.design import Design
+from skmlx._engines.linear.lasso import prefers_gram
+from skmlx._engines.linear.newton import NewtonSolver
+from skmlx._engines.linear.objective import Objective
+from skmlx._engines.linear.quadratic import Columns, gram_quadratic, minimise
+from skmlx._math.losses import SOFTMAX
+from skmlx._runtime.jit import Array
+from skmlx._runtime.threads import run_tasks
+
+_FIRST_WORKING_SET = 100
+_LARGEST_COUPLED = 1500  # coefficients; with more, a softmax's classes are solved for one by one
+_ROWS_PER_COEFFICIENT, _LEAST_ROWS = 20, 5000
+_MOST_EPOCHS = 300
+_SPARSEST_GRAM = 0.05  # columns that are emptier than this hardly overlap, and plain descent is quick
+
+
+class ProximalNewton(NewtonSolver):
+    def __init__(self, objective: Objective, start: Array | None, tol: float) -> None:
+        super().__init__(objective, objective.null_model() if start is None else start, tol)
+        self._gain = self._point.value  # of the latest step, which sets how exactly to solve for the next
+
+    def _iterate(self) -> None:
+        objective, point = self._objective, self._point
+        free, is_complete = self._working_set()
+        is_coupled = objective.loss == SOFTMAX and free.sum() <= _LARGEST_COUPLED
+        if not free.any():
+            return self._finish(0 * point.coef)
+        if is_coupled:
+            step = self._coupled_step(free)
+        else:
+            curvatures = objective.curvatures(point).T
+            steps = run_tasks(lambda k, _: self._step(k, free[k], curvatures[k]), len(free), objective.design.n_threads)
+            step = np.stack(steps, axis=1)
+        if objective.loss == SOFTMAX:
+            step += point.coef
+            step = (step - self._best_shift(step)) - point.coef  # in this order, zeros come out exact
+        self._gain = (
+            objective.l1_term(point.coef) - objective.l1_term(point.coef + step) - np.vdot(point.gradient, step)
+        )
+        exponent = 2 if is_coupled or objective.loss != SOFTMAX else 1.5
+        if is_complete and self._gain <= objective.negligible(point, max(self._tol**exponent / 4, 1e-15)):
+            self._finish(step)
+        else:
+            self._search(step, self._gain)
+
+    def _working_set(self) -> tuple[Array, bool]:
+        """A mask (n_outputs, n_columns + 1), and whether it holds every coefficient that wants to move."""
+        coef, gradient = self._point.coef.T, self._point.gradient.T
+        pull = np.where(coef == 0, np.abs(gradient) - self._objective.l1.T, np.inf)
+        pull[:, -1] = np.inf if self._objective.intercept_scale else 0.0
+        free = pull > 0
+        n_wanted = free.sum()
+        for k in range(len(coef)):
+            if (size := _FIRST_WORKING_SET + 2 * np.count_nonzero(coef[k])) < free[k].sum():
+                free[k, np.argpartition(-pull[k], size)[size:]] = False
+        return free, free.sum() == n_wanted
+
+    def _sample_size(self, n_coefficients: int) -> float:
+        """Rows for a Hessian. Slow progress suggests that the sample is too small."""
+        return max(_LEAST_ROWS, _ROWS_PER_COEFFICIENT * n_coefficients) * 1.5 ** min(max(self.n_iter - 5, 0), 50)
+
+    def _solve(self, problem: Quadratic, product: Array, gradient: Array, l1: Array, l2: Array, w: Array) -> Array:
+        """The step to the minimum of a model whose Hessian, without `l2`, times w is `product`."""
+        problem = problem._replace(linear=product + l2 * w - gradient)
+        movement = max(
+            1e-4 * self._gain * min(1.0, (self._gain / self._point.value) ** 0.25), 1e-24 * self._point.value
+        )
+        minimise(problem, l1, l2, best := w.copy(), Goal(np.inf, movement, 0.0, False, -1), _MOST_EPOCHS)
+        return best - w
+
+    def _coupled_step(self, free: Array) -> Array:
+        objective, point = self._objective, self._point
+        hessian, centre = softmax_hessian(objective, point, free, self._sample_size(free.sum()))
+        if not hessian.diagonal().all():  # a column that the sample never saw set
+            hessian, centre = softmax_hessian(objective, point, free, np.inf)
+        gradient = (point.gradient - np.outer(np.append(centre, 0), point.gradient[-1])).T[free]
+        l1, l2 = (np.broadcast_to(strengths.T, free.shape)[free] for strengths in (objective.l1, objective.l2))
+        step, w = np.zeros(free.shape), point.coef.T[free]
+        step[free] = self._solve(gram_quadratic(hessian, w), hessian @ w, gradient, l1, l2, w)
+        step[:, -1] -= step[:, :-1] @ centre
+        return np.ascontiguousarray(step.T)
+
+    def _step(self, k: int, free: Array, curvatures: Array) -> Array:
+        """For one output, with the others held still."""
+        objective, point, step = self._objective, self._point, np.zeros(len(free))
+        centre = objective.intercept_scale == np.inf  # which takes the intercept out of the lasso
+        members = np.flatnonzero(free[:-1] if centre else free)
+        w, gradient = point.coef[members, k], point.gradient[members, k]
+        curvatures = curvatures + 1e-12 * objective.weights * (objective.loss == SOFTMAX or not curvatures.any())
+        if len(members):
+            size = np.inf if objective.design.is_sparse else self._sample_size(len(members))
+            problem, product, mean = self._model(members, curvatures, centre, size, w)
+            if size < len(curvatures) and not problem.diagonal.all():  # a column that the sample never saw set
+                problem, product, mean = self._model(members, curvatures, centre, np.inf, w)
+            # Past the margin, the squared hinge has no curvature to hold a coefficient against its penalty.
+            damping = 1e-10 * problem.diagonal + (problem.diagonal == 0) * 1e-10 * curvatures.max()
+            l1, l2 = objective.l1[members, 0], objective.l2[members, 0] + damping
+            step[members] = self._solve(problem, product, gradient - mean * point.gradient[-1, k], l1, l2, w)
+            step[-1] -= mean @ step[members]
+        if centre:
+            step[-1] -= point.gradient[-1, k] / curvatures.sum()
+        return step
+
+    def _model(
+        self, members: Array, curvatures: Array, centre: bool, size: float, w: Array
+    ) -> tuple[Quadratic, Array, Array]:
+        """The Hessian in some coefficients, its product with `w`, and the columns' means."""
+        design = self._objective.design
+        rows, factors = (slice(None), 1.0) if design.is_sparse else sample_rows(curvatures, size)
+        weights = curvatures[rows] * factors
+        X = design.take_rows(rows).take_columns(members[members < design.n_columns]).X
+        if members[-1] == design.n_columns:
+            ones = np.ones((X.shape[0], 1))
+            X = sparse.hstack([X, sparse.csc_array(ones)], format="csc") if design.is_sparse else np.hstack([X, ones])
+        chosen = Design(X, design.n_threads)
+        if prefers_gram(chosen, 4) and chosen.n_entries > _SPARSEST_GRAM * chosen.n_rows * chosen.n_columns:
+            scatter = chosen.scatter(weights) if centre else chosen.scatter(weights).about_zero()
+            return gram_quadratic(scatter.matrix, w), scatter.matrix @ w, scatter.mean
+        columns = Columns(X, weights, centre)
+        return columns.quadratic(w), columns.correlate(columns.combine(w)), columns.mean
+
+    def _best_shift(self, coef: Array) -> Array:
+        """What to take from all classes alike, which changes no probability, for the least penalty."""
+        (l1, l2), n_classes = self._objective.penalty, coef.shape[1]
+        used = np.flatnonzero(coef[:-1].any(axis=1))
+        # The minimum is the median of the coefficients and of where each piece of the penalty would have its own.
+        sides = np.arange(-n_classes, n_classes + 1, 2) / n_classes
+        turns = (
+            coef[used].mean(axis=1, keepdims=True) + l1 / l2 * sides if l2 else np.tile(1e300 * sides, (len(used), 1))
+        )
+        shift = np.zeros((len(coef), 1))
+        shift[used, 0], shift[-1] = np.median(np.hstack([coef[used], turns]), axis=1), coef[-1].mean()
+        return shift

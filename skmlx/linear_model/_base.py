@@ -1,0 +1,190 @@
+"""What the linear estimators share: their input, their coefficients and their predictions."""
+
+import contextlib
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse, special
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, assert_all_finite, compute_class_weight
+from sklearn.utils.validation import check_is_fitted
+
+from skmlx._base.estimator import N_JOBS, Estimator
+from skmlx._base.inputs import check_features, check_matrix, check_target, encode_labels
+from skmlx._base.sklearn_private import Interval, StrOptions
+from skmlx._base.sparse_output import csr_type
+from skmlx._engines.linear.design import Design, NonFiniteError
+from skmlx._runtime.jit import Array
+from skmlx._runtime.threads import single_threaded_blas, thread_count
+
+NON_NEGATIVE = Interval(Real, 0, None, closed="left")
+POSITIVE = Interval(Real, 0, None, closed="neither")
+FRACTION = Interval(Real, 0, 1, closed="both")
+COUNT = Interval(Integral, 1, None, closed="left")
+CLASS_WEIGHT = [StrOptions({"balanced"}), dict, None]
+RANDOM_STATE = ["random_state", np.random.Generator]
+
+_SMALL_MATRIX = 2**16  # entries
+_SMALL_BATCH = 2**18  # entries: below this, a product is not worth sharing out
+
+
+class BaseLinear(Estimator):
+    _parameter_constraints: dict = {"fit_intercept": ["boolean"], "n_jobs": N_JOBS}
+    coef_: Any
+    intercept_: Any
+    fit_intercept: bool
+    n_jobs: int | None
+
+    def _design(self, X: Any, *, reset: bool = True, formats: tuple[str, ...] = ("csr",)) -> Design:
+        """X, checked for all but NaN and infinity, which the solvers meet on their way: use it under `_solving`."""
+        X = check_features(self, X, reset=reset, accept_sparse=formats, finite=False)
+        # A small matrix is faster dense, and then takes the very same steps as its dense twin.
+        is_small = sparse.issparse(X) and X.shape[0] * X.shape[1] <= _SMALL_MATRIX
+        return Design(X.toarray(order="C") if is_small else X, thread_count(self.n_jobs))
+
+    @contextlib.contextmanager
+    def _solving(self, design: Design, *, threaded_blas: bool = False) -> Iterator[None]:
+        """Name the cause of numbers that are not finite. Keep BLAS's threads, which spin, out of the way of ours."""
+        try:
+            with contextlib.nullcontext() if threaded_blas and design.n_threads > 1 else single_threaded_blas():
+                yield
+        except NonFiniteError:
+            self._require_finite(design.X)
+            raise ValueError("The data has values so large that their products overflow. Rescale it.") from None
+
+    def _require_finite(self, X: Any) -> None:
+        assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def _stacked_coef(self) -> Array:
+        """The fitted model as the solvers hold it."""
+        coef = self.coef_.toarray() if sparse.issparse(self.coef_) else np.atleast_2d(self.coef_)
+        stacked = np.empty((coef.shape[1] + 1, len(coef)))
+        stacked[:-1], stacked[-1] = coef.T, self.intercept_
+        return stacked
+
+    def _scores(self, X: Any) -> Array:
+        """`X @ coef_.T + intercept_`"""
+        if "n_features_in_" in vars(self) and "coef_" in vars(self):
+            X = check_features(self, X, reset=False, accept_sparse=("csr", "csc"), finite=False)
+        else:  # coefficients that were set by hand
+            check_is_fitted(self)
+            X = check_matrix(X, self, accept_sparse=("csr", "csc"), finite=False)
+        coef, is_dense = self.coef_, type(X) is np.ndarray
+        if coef.shape[-1] != X.shape[1]:
+            raise ValueError(f"X has {X.shape[1]} features, but coef_ has shape {coef.shape}.")
+        if X.size < _SMALL_BATCH or sparse.issparse(coef) or not (is_dense or X.format == "csr"):
+            if not (is_dense and np.isfinite(X).all()):
+                self._require_finite(X)
+            scores = X @ coef.T
+            return (scores.toarray() if sparse.issparse(scores) else scores) + self.intercept_
+        scores = Design(X, thread_count(self.n_jobs)).scores(self._stacked_coef())
+        # One pass serves for both: whatever is not finite reaches a score, unless BLAS skips a zero coefficient.
+        if not (np.isfinite(scores).all() and (not is_dense or np.atleast_2d(coef).any(axis=0).all())):
+            self._require_finite(X)
+        return scores.reshape(X.shape[:1] + coef.shape[:-1]).astype(np.result_type(X.dtype, coef.dtype), copy=False)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def regression_attributes(coef: Array, design: Design, y_ndim: int, fit_intercept: bool) -> tuple[Array, Any]:
+    """`coef_` and `intercept_` in the type of X. A single target has a flat `coef_`."""
+    slopes, intercepts = split_coef(coef, design)
+    intercept = 0.0 if not fit_intercept else intercepts[0] if y_ndim == 1 else intercepts
+    return slopes[0] if len(slopes) == 1 else slopes, intercept
+
+
+def split_coef(coef: Array, design: Design) -> tuple[Array, Array]:
+    """(n_outputs, n_features) and (n_outputs,), in the type of X."""
+    return np.array(coef[:-1].T, design.X.dtype, order="C"), coef[-1].astype(design.X.dtype)
+
+
+class BaseLinearRegressor(RegressorMixin, BaseLinear):
+    def predict(self, X: Any) -> Array:
+        """The predicted targets, (n_samples,) or (n_samples, n_targets)."""
+        return self._scores(X)
+
+
+class BaseLinearClassifier(ClassifierMixin, BaseLinear):
+    classes_: Array
+    class_weight: Any
+
+    def _labels(self, y: Any, n_rows: int) -> Array:
+        """Set `classes_`, and return each row's class number."""
+        self.classes_, labels = encode_labels(check_target(self, y, n_rows))
+        require_two_classes(self.classes_)
+        return labels
+
+    def _class_weights(self, labels: Array, weights: Array | None) -> Array:
+        classes = self.classes_
+        if self.class_weight == "balanced":
+            masses = np.bincount(labels, weights, len(classes))
+            return np.divide(
+                masses.sum() / np.count_nonzero(masses), masses, out=np.ones(len(classes)), where=masses > 0
+            )
+        if not self.class_weight:
+            return np.ones(len(classes))
+        found = compute_class_weight(self.class_weight, classes=classes, y=classes)
+        if not (np.isfinite(found) & (found >= 0)).all() or not found.any():
+            raise ValueError(f"class_weight must be finite, not negative and not all zero; got {self.class_weight}.")
+        return found
+
+    def _row_weights(self, labels: Array, weights: Array | None) -> Array:
+        """The product of the sample and class weights, in a new array."""
+        combined = self._class_weights(labels, weights)[labels]
+        if weights is not None and not np.multiply(combined, weights, out=combined).any():
+            raise ValueError("sample_weight and class_weight leave every row with a weight of zero.")
+        return combined
+
+    def decision_function(self, X: Any) -> Array:
+        """The scores: (n_samples,) for the second of two classes, or (n_samples, n_classes)."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.ndim == 2 and scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """The class of each row."""
+        scores = self.decision_function(X)
+        return self.classes_.take((scores > 0).view(np.uint8) if scores.ndim == 1 else scores.argmax(axis=1))
+
+
+def require_two_classes(classes: Array) -> None:
+    if len(classes) < 2:
+        raise ValueError(f"A classifier needs at least 2 classes, but y has only one class: {classes.tolist()}.")
+
+
+def softmax_probabilities(scores: Array) -> Array:
+    """From `decision_function`. A single score stands for the log-odds of the second class."""
+    if scores.ndim == 1:
+        return special.expit(np.multiply.outer(scores, np.array([-1, 1], scores.dtype)))
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return np.divide(odds, odds.sum(axis=1, keepdims=True), out=odds)
+
+
+def log_softmax_probabilities(scores: Array) -> Array:
+    if scores.ndim == 1:
+        return special.log_expit(np.multiply.outer(scores, np.array([-1, 1], scores.dtype)))
+    return special.log_softmax(scores, axis=1)
+
+
+class SparseCoefMixin:
+    coef_: Any
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix, which saves memory when most of it is zero."""
+        check_is_fitted(self)
+        self.coef_ = csr_type()(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Undo `sparsify`."""
+        check_is_fitted(self)
+        if sparse.issparse(self.coef_):
+            self.coef_ = self.coef_.toarray()
+        return self

@@ -1,0 +1,293 @@
+"""The elastic net and the lasso."""
+
+import warnings
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import metadata_routing
+
+from skmlx._base.inputs import check_matrix, check_target, check_weights, draw_seed
+from skmlx._base.sklearn_private import StrOptions, fit_context
+from skmlx._base.sparse_output import csr_type
+from skmlx._engines.linear.design import Design
+from skmlx._engines.linear.lasso import LassoProblem, Outcome, Settings, lasso_problems, prefers_gram
+from skmlx._engines.linear.lasso_path import follow_path
+from skmlx._math.penalties import elastic_net
+from skmlx._runtime.jit import Array
+from skmlx._runtime.threads import run_tasks
+from skmlx.linear_model._base import (
+    COUNT,
+    FRACTION,
+    NON_NEGATIVE,
+    RANDOM_STATE,
+    BaseLinear,
+    BaseLinearRegressor,
+    regression_attributes,
+)
+from skmlx.linear_model._cross_validation import checked_alphas
+
+
+def alpha_grid(problem: LassoProblem, alphas: Any, l1_ratio: float, eps: float, positive: bool) -> Array:
+    """The given alphas, largest first; or that many, from the least that zeroes every coefficient down by `eps`."""
+    if not isinstance(alphas, Integral):
+        return np.sort(checked_alphas(alphas, allow_zero=True))[::-1]
+    if l1_ratio == 0:
+        raise ValueError("Automatic alpha grid generation is not supported for l1_ratio=0. Pass a list as alphas.")
+    largest = problem.strongest_useful_l1(positive) / l1_ratio
+    if largest <= 1e-15 * problem.target_square / problem.mass or not largest:
+        return np.full(alphas, np.finfo(float).resolution)
+    return np.geomspace(largest, largest * eps, alphas)
+
+
+def warn_unless_converged(outcomes: list[Outcome], max_epochs: int) -> None:
+    if failed := [
+        outcome for outcome in outcomes if outcome.epochs >= max_epochs and outcome.gap > outcome.allowed_gap
+    ]:
+        worst = max(failed, key=lambda outcome: outcome.gap)
+        message = (
+            f"Objective did not converge in max_iter={max_epochs} epochs: the duality gap is {worst.gap:.3g}, and tol "
+            f"asks for {worst.allowed_gap:.3g}. Raise max_iter or alpha."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
+class BaseElasticNet(BaseLinearRegressor):
+    _parameter_constraints: dict = BaseLinear._parameter_constraints | {
+        "precompute": ["boolean", "array-like", StrOptions({"auto"})],
+        "max_iter": [COUNT],
+        "copy_X": ["boolean"],
+        "tol": [NON_NEGATIVE],
+        "positive": ["boolean"],
+        "random_state": RANDOM_STATE,
+        "selection": [StrOptions({"cyclic", "random"})],
+    }
+    precompute: Any
+    max_iter: int
+    tol: float
+    positive: bool
+    random_state: Any
+    selection: str
+
+    def _settings(self, is_final: bool) -> Settings:
+        key = draw_seed(self.random_state) if self.selection == "random" else -1
+        return Settings(float(self.tol), int(self.max_iter or 2**62), bool(self.positive), key, is_final)
+
+    def _uses_gram(self, design: Design, weights: Array | None, n_solves: int) -> bool:
+        if np.ndim(self.precompute):
+            _check_gram(check_matrix(self.precompute, name="precompute"), design, weights)
+            return True
+        is_demanded = self.precompute and self.precompute != "auto" and not design.is_sparse
+        return bool(is_demanded) or prefers_gram(design, n_solves)
+
+    @staticmethod
+    def path(
+        X: Any,
+        y: Any,
+        *,
+        l1_ratio: float = 0.5,
+        eps: float = 1e-3,
+        alphas: Any = 100,
+        coef_init: Any = None,
+        return_n_iter: bool = False,
+        sample_weight: Any = None,
+        **params: Any,
+    ) -> tuple:
+        """Fit one target, without an intercept, along a falling series of alphas.
+
+        `alphas` and `eps` are as in `ElasticNetCV`, and `params` go to `ElasticNet`. Returns the alphas, the
+        coefficients (n_features, n_alphas), the duality gaps and, with `return_n_iter`, the epochs.
+        """
+        model = ElasticNet(l1_ratio=l1_ratio, fit_intercept=False, **params)
+        model._validate_params()
+        design = model._design(X, formats=("csc", "csr"))
+        targets = check_target(model, y, design.n_rows, numeric=True)[:, None]
+        with model._solving(design):
+            weights = check_weights(sample_weight, design.X)
+            (problem,) = lasso_problems(design, targets, weights, False, model._uses_gram(design, weights, 100))
+            if coef_init is not None:
+                problem.start_from(_checked_start(coef_init, 1, design)[0])
+            alphas = alpha_grid(problem, alphas, l1_ratio, eps, model.positive)
+            coefs, outcomes = follow_path(problem, alphas, l1_ratio, model._settings(is_final=False))
+        warn_unless_converged(outcomes, model.max_iter)
+        epochs, gaps, _ = zip(*outcomes, strict=True)
+        return (alphas, coefs[:-1].astype(design.X.dtype), np.array(gaps), list(epochs))[: 3 + return_n_iter]
+
+
+def _check_gram(gram: Array, design: Design, weights: Array | None) -> None:
+    """The solver forms its own, in float64 and without offsets. One that disagrees shows a mistake in the call."""
+    if gram.shape == (design.n_columns,) * 2:
+        found = design.scatter(None if weights is None else weights / weights.mean())
+        for matrix in (found.matrix, found.about_zero().matrix):
+            if np.linalg.norm(gram - matrix) <= 1e-4 * np.linalg.norm(matrix):
+                return
+    raise ValueError("The Gram matrix in precompute did not pass validation: it is not X.T @ X, centred or not.")
+
+
+def _checked_start(coef: Any, n_targets: int, design: Design) -> Array:
+    start = check_matrix(np.atleast_2d(coef), name="coef")
+    if start.shape != (n_targets, design.n_columns):
+        raise ValueError(f"Cannot start from coefficients of shape {start.shape}; need {n_targets, design.n_columns}.")
+    return start
+
+
+class ElasticNet(MultiOutputMixin, BaseElasticNet):
+    """Half the mean squared error, plus `alpha * (l1_ratio * |w|_1 + (1 - l1_ratio) / 2 * |w|_2^2)`.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The strength of the penalty.
+    l1_ratio : float, default=0.5
+        The share of it that is L1.
+    fit_intercept : bool, default=True
+        Whether the model has a constant term, which is not penalised.
+    precompute : bool or array-like of shape (n_features, n_features), default=False
+        True makes the fit work on the whole Gram matrix, which it otherwise does only where that is faster. So does
+        a matrix, which is checked against X and saves no time.
+    max_iter : int, default=1000
+        The most epochs over the working set.
+    copy_X : bool, default=True
+        False allows X to be overwritten, which is never needed.
+    tol : float, default=1e-4
+        The largest duality gap, relative to the mean square of the centred y.
+    warm_start : bool, default=False
+        Whether to start from the previous fit.
+    positive : bool, default=False
+        Whether to keep the coefficients from being negative.
+    random_state : int, RandomState or None, default=None
+        Seeds the order of coordinates, if that is random.
+    selection : {"cyclic", "random"}, default="cyclic"
+        The order of coordinates. Only the cyclic order is extrapolated.
+    n_jobs : int or None, default=None
+        Threads. None means every core.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    sparse_coef_ : sparse matrix of shape (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    n_iter_ : int or list of int
+        The epochs spent on each target.
+    dual_gap_ : float or ndarray of shape (n_targets,)
+        A bound on how far the objective is from its minimum.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X had string column names.
+    """
+
+    n_iter_: Any
+    dual_gap_: Any
+
+    __metadata_request__fit = {"check_input": metadata_routing.UNUSED}
+    _parameter_constraints: dict = BaseElasticNet._parameter_constraints | {
+        "alpha": [NON_NEGATIVE],
+        "l1_ratio": [FRACTION],
+        "max_iter": [COUNT, None],
+        "warm_start": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        max_iter: int = 1000,
+        copy_X: bool = True,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.precompute = precompute
+        self.max_iter = max_iter
+        self.copy_X = copy_X
+        self.tol = tol
+        self.warm_start = warm_start
+        self.positive = positive
+        self.random_state = random_state
+        self.selection = selection
+        self.n_jobs = n_jobs
+
+    @fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Fit to one target or several. `check_input=False` allows the checks to be skipped, but they are cheap."""
+        design = self._design(X, formats=("csc", "csr"))
+        y = check_target(self, y, design.n_rows, numeric=True, multi_output=True)
+        targets, weights = y.reshape(len(y), -1), check_weights(sample_weight, design.X)
+        n_targets, settings = targets.shape[1], self._settings(is_final=True)
+        with self._solving(design):
+            use_gram = self._uses_gram(design, weights, n_targets)
+            problems = lasso_problems(design, targets, weights, self.fit_intercept, use_gram)
+            if self.warm_start and hasattr(self, "coef_"):
+                for problem, start in zip(problems, _checked_start(self.coef_, n_targets, design), strict=True):
+                    problem.start_from(start)
+            penalty = elastic_net(self.alpha, self.l1_ratio)
+            outcomes = run_tasks(lambda k, _: problems[k].solve(penalty, settings), n_targets, design.n_threads)
+        warn_unless_converged(outcomes, settings.max_epochs)
+        coef = np.transpose([np.append(problem.w, problem.intercept()) for problem in problems])
+        self.coef_, self.intercept_ = regression_attributes(coef, design, y.ndim, self.fit_intercept)
+        epochs, gaps, _ = zip(*outcomes, strict=True)
+        self.n_iter_, self.dual_gap_ = (epochs[0], gaps[0]) if n_targets == 1 else (list(epochs), np.array(gaps))
+        return self
+
+    @property
+    def sparse_coef_(self) -> Any:
+        """`coef_` as a sparse matrix."""
+        return csr_type()(np.atleast_2d(self.coef_))
+
+
+class Lasso(ElasticNet):
+    """Half the mean squared error, plus `alpha * |w|_1`.
+
+    Parameters
+    ----------
+    alpha, fit_intercept, precompute, copy_X, max_iter, tol, warm_start, positive, random_state, selection, n_jobs
+        As in `ElasticNet`.
+
+    Attributes
+    ----------
+    coef_, sparse_coef_, intercept_, n_iter_, dual_gap_, n_features_in_, feature_names_in_
+        As in `ElasticNet`.
+    """
+
+    _parameter_constraints: dict = {k: v for k, v in ElasticNet._parameter_constraints.items() if k != "l1_ratio"}
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        copy_X: bool = True,
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            alpha,
+            l1_ratio=1.0,
+            fit_intercept=fit_intercept,
+            precompute=precompute,
+            copy_X=copy_X,
+            max_iter=max_iter,
+            tol=tol,
+            warm_start=warm_start,
+            positive=positive,
+            random_state=random_state,
+            selection=selection,
+            n_jobs=n_jobs,
+        )

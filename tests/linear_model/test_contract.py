@@ -1,0 +1,97 @@
+"""What every linear estimator promises."""
+
+import inspect
+
+import numpy as np
+import pytest
+import sklearn.linear_model
+import sklearn.svm
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+
+from skmlx import linear_model
+from skmlx.svm import LinearSVC
+from tests.reference.linear import class_data, containers, regression_data
+from tests.support import assert_passes_estimator_checks, saved_copies
+
+KINDS = [*(getattr(linear_model, name) for name in linear_model.__all__), LinearSVC]
+STOCHASTIC = (linear_model.SGDClassifier, linear_model.SGDRegressor, linear_model.Perceptron)
+
+every_kind = pytest.mark.parametrize("kind", KINDS)
+
+
+def make(kind):
+    model = kind()
+    quick = {"random_state": 0, "alphas": 4, "eps": 0.05} if "Ridge" not in kind.__name__ else {}
+    quick |= {"alpha": 0.05} if issubclass(kind, linear_model.ElasticNet) else {}
+    return model.set_params(**{name: value for name, value in quick.items() if name in model.get_params()})
+
+
+def data_for(model, rng, *shape):
+    return class_data(rng, *shape, 3, density=0.6) if is_classifier(model) else regression_data(rng, *shape, 0.6)
+
+
+@every_kind
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_estimator_checks(kind):
+    assert_passes_estimator_checks(kind(), "the order of the rows matters" if kind in STOCHASTIC else None)
+
+
+@every_kind
+def test_the_namesake_has_nothing_that_we_lack(kind):
+    namesake = getattr(sklearn.svm if kind is LinearSVC else sklearn.linear_model, kind.__name__)
+    ours, theirs = (
+        [(p.name, p.kind, p.default) for p in inspect.signature(k).parameters.values()] for k in (kind, namesake)
+    )
+    assert ours[: len(theirs)] == theirs
+    assert not {name for name in dir(namesake) if name[0] != "_"} - {*dir(kind), "loss_functions"}
+
+
+@every_kind
+def test_the_container_changes_nothing(rng, kind):
+    X, y = data_for(model := make(kind), rng, 120, 7)
+    X.flags.writeable = False
+    model.fit(X, y)
+    for held in containers(X):
+        assert_allclose(clone(model).fit(held, y).coef_, model.coef_, rtol=1e-6, atol=1e-9)
+        assert_allclose(model.predict(held), model.predict(X))
+
+
+@every_kind
+def test_float32_is_solved_in_float64(rng, kind):
+    X, y = data_for(model := make(kind), rng, 120, 7)
+    X = (X + 1e3 * (kind not in STOCHASTIC)).astype(np.float32)
+    assert_allclose(clone(model).fit(X, y).coef_, model.fit(X.astype(float), y).coef_, rtol=1e-5, atol=1e-6)
+
+
+@every_kind
+def test_threads_change_nothing(rng, kind):
+    X, y = data_for(model := make(kind), rng, 20_000, 40)
+    one, three = (clone(model).set_params(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 3))
+    assert_array_equal(one.coef_, three.coef_)
+    assert_allclose(one._scores(X), X @ one.coef_.T + one.intercept_, atol=1e-9)
+
+
+@every_kind
+@pytest.mark.parametrize("shape", [(9000, 30), (30, 700)])
+@pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_one_bad_entry_is_found(rng, kind, shape, container):
+    X, y = data_for(model := make(kind), rng, *shape)
+    model.fit(X[:30], y[:30])
+    X[-2, -1], weights = np.inf, np.arange(len(y)) != len(y) - 2
+    with pytest.raises(ValueError, match="infinity"):
+        model.predict(container(X))
+    with pytest.raises(ValueError, match="infinity"):
+        model.fit(container(X), y, sample_weight=weights)
+
+
+@every_kind
+def test_saved_models_predict_the_same(rng, kind, tmp_path):
+    X, y = data_for(model := make(kind), rng, 60, 4)
+    for copy in saved_copies(model.fit(X, y), tmp_path):
+        assert_array_equal(copy.predict(X), model.predict(X))
+        assert {name for name in dir(model) if name.endswith("_") and hasattr(model, name)} <= set(dir(copy))
+        if kind in STOCHASTIC:
+            assert copy.partial_fit(X, y).t_ > model.t_

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import svm as peer
+from sklearn.datasets import load_breast_cancer
+from sklearn.exceptions import ConvergenceWarning
+
+from skmlx.svm import LinearSVC
+from tests.reference.linear import class_data, svm_objective
+
+pytestmark = pytest.mark.filterwarnings("error", "ignore:Liblinear failed")
+
+
+@pytest.mark.parametrize(
+    "params", [{}, {"loss": "hinge"}, {"penalty": "l1"}, {"multi_class": "crammer_singer"}], ids=str
+)
+@pytest.mark.parametrize(("shape", "container"), [((150, 6), np.asarray), ((90, 300), sparse.csr_array)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_the_objective_is_as_low_as_liblinear_gets_it(rng, params, shape, container, fit_intercept):
+    (X, y), weights = class_data(rng, *shape, 3, density=0.3), rng.integers(0, 3, shape[0])
+    params = params | {"C": 0.3, "intercept_scaling": 2, "fit_intercept": fit_intercept, "random_state": 0}
+    ours = LinearSVC(**params).fit(container(X), y, weights)
+    best = peer.LinearSVC(**params, tol=1e-7, max_iter=20_000).fit(X, y, weights)
+    assert svm_objective(ours, X, y, weights) <= svm_objective(best, X, y, weights) * (1 + 1e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("multi_class", ["ovr", "crammer_singer"])
+def test_class_weights_agree_with_scikit_learn(rng, n_classes, multi_class):
+    X, y = class_data(rng, 100, 4, n_classes)
+    params = {"class_weight": {0: 3, 1: 0.5}, "multi_class": multi_class, "tol": 1e-7, "C": 0.1, "random_state": 0}
+    ours, theirs = (kind(**params).fit(X, y) for kind in (LinearSVC, peer.LinearSVC))
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-5, strict=True)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("params", [{}, {"loss": "hinge"}, {"penalty": "l1"}], ids=str)
+def test_unscaled_data_converges(params):
+    X, y = load_breast_cancer(return_X_y=True)
+    ours, theirs = (kind(**params, random_state=0).fit(X, y) for kind in (LinearSVC, peer.LinearSVC))
+    assert svm_objective(ours, X, y) <= svm_objective(theirs, X, y) * (1 + 1e-9)
+
+
+def test_wide_data_that_the_dual_cannot_solve(rng):
+    X, y = class_data(rng, 60, 250, 2)
+    X[:, 0] = 1e4 * (1 + X[:, 0])
+    assert LinearSVC(random_state=0).fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("params", [{}, {"loss": "hinge"}, {"multi_class": "crammer_singer"}], ids=str)
+def test_too_few_iterations_warn(rng, params):
+    with pytest.warns(ConvergenceWarning):
+        assert LinearSVC(max_iter=1, **params).fit(*class_data(rng, 50, 4, 3)).n_iter_ == 1
