@@ -19,7 +19,7 @@ from skmlx._base.inputs import check_features, check_matrix, check_weights
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
-from skmlx._engines.distances.index import BruteIndex, dense
+from skmlx._engines.distances.index import BruteIndex
 from skmlx._engines.kmeans.dense import DensePoints
 from skmlx._engines.kmeans.lloyd import Lloyd, inertia
 from skmlx._engines.kmeans.points import Points
@@ -227,7 +227,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             weights = to_host(points.weights)
             return points.rows(random.choice(len(weights), self.n_clusters, replace=False, p=weights / weights.sum()))
         given = self.init(X, self.n_clusters, random_state=random) if callable(self.init) else self.init
-        centres = check_matrix(dense(on_host(given)), self, name="init")
+        centres = check_matrix(given.toarray() if sparse.issparse(given) else on_host(given), self, name="init")
         for axis, size, what in ((0, self.n_clusters, "clusters"), (1, X.shape[1], "features of the data")):
             if centres.shape[axis] != size:
                 raise ValueError(

@@ -12,14 +12,16 @@ from sklearn.metrics import DistanceMetric
 
 from skmlx._base.memory import require_memory
 from skmlx._engines.distances.choice import brute_index, cheapest_index
+from skmlx._engines.distances.codes import scattered
 from skmlx._engines.distances.given import FunctionIndex, PrecomputedIndex
-from skmlx._engines.distances.index import Index, Pairs, dense
+from skmlx._engines.distances.index import Index, Pairs
 from skmlx._engines.distances.metrics import Metric, compiled_metric, inverse_covariance, unchanged
 from skmlx._engines.distances.tree_search import TreeIndex
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_chunks
 
 BOOLEAN_METRICS = {"dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"}
+_SAMPLE_QUERIES = 16
 _BATCH_ENTRIES, _CHUNK_ENTRIES = 2**24, 2**16
 
 
@@ -27,12 +29,12 @@ def _scipy_pairwise(name: str, parameters: dict[str, Any], n_features: int) -> C
     if name == "mahalanobis":
         parameters = {"VI": inverse_covariance(parameters, n_features)}
     dtype = bool if name in BOOLEAN_METRICS else np.float64
-    return lambda A, B: cdist(np.asarray(dense(A), dtype), np.asarray(B, dtype), name, **parameters)
+    return lambda A, B: cdist(np.asarray(A, dtype), np.asarray(B, dtype), name, **parameters)
 
 
 def _call_on_pairs(function: Callable[..., float], parameters: dict[str, Any], A: Any, B: Any) -> Array:
     if not sparse.issparse(B):
-        return cdist(dense(A), B, functools.partial(function, **parameters))
+        return cdist(A, B, functools.partial(function, **parameters))
     rows_a, rows_b = ([M[[i]] for i in range(M.shape[0])] for M in (type(B)(A), B))
     return np.array([[function(a, b, **parameters) for b in rows_b] for a in rows_a], np.float64)
 
@@ -73,6 +75,7 @@ class Search:
     def __init__(self, model: Any, X: Any, kept: Array | None, n_threads: int) -> None:
         name, parameters = model.effective_metric_, model.effective_metric_params_
         self.device, self._kept, self._is_precomputed = model.device, kept, name == "precomputed"
+        self._takes_sparse = self._is_precomputed or sparse.issparse(X)
         X = X if kept is None else X[kept]
         self._metric = compiled_metric(name, parameters, X) if isinstance(name, str) else None
         if self.device == "cuda":
@@ -93,10 +96,13 @@ class Search:
 
     def _batches(self, X: Any, k: int, n_threads: int) -> Iterator[tuple[slice, Any]]:
         """The queries as the index takes them, in pieces that bound the working memory."""
-        step = max(1, _BATCH_ENTRIES // (k + X.size // X.shape[0]))
+        densify = sparse.issparse(X) and not self._takes_sparse
+        step = max(1, _BATCH_ENTRIES // (1 + k + (X.shape[1] if densify else X.size // X.shape[0])))
         for start in range(0, X.shape[0], step):
             span = slice(start, start + step)
             batch = X[span] if X.shape[0] > step else X
+            if densify:
+                batch = batch.toarray()
             if self._is_precomputed and self._kept is not None:
                 batch = batch[:, self._kept]
             yield span, self._embedded(batch, n_threads)
@@ -116,6 +122,13 @@ class Search:
         return distances, rows
 
     def within(self, X: Any, radii: Array, n_threads: int) -> Pairs:
+        if len(radii) * self.n_rows > 2**26 and len(radii) > 16 * _SAMPLE_QUERIES:
+            sample = scattered(len(radii), _SAMPLE_QUERIES)
+            n_pairs = len(self._within(X[sample], radii[sample], n_threads).rows) * len(radii) / len(sample)
+            require_memory(64 * n_pairs, f"A list of about {n_pairs:,.0f} neighbours", "Use a smaller radius.")
+        return self._within(X, radii, n_threads)
+
+    def _within(self, X: Any, radii: Array, n_threads: int) -> Pairs:
         # The distance as it is reported decides, so a row that `nearest` puts at exactly the radius is within it.
         with np.errstate(over="ignore"):
             limits = self._metric.reduce(radii * (1 + 1e-12)) * (1 + 1e-12) if self._metric else radii

@@ -100,6 +100,19 @@ def test_containers_change_nothing_and_are_not_changed(rng):
     assert_array_equal(wide.toarray(), X)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "haversine", "canberra"])
+def test_dense_rows_take_sparse_queries(metric, rng):
+    X = rng.random((200, 2))
+    model = NearestNeighbors(metric=metric).fit(X)
+    assert_array_equal(model.kneighbors(sparse.csr_array(X)), model.kneighbors(X))
+
+
+def test_a_radius_that_takes_in_too_many_rows_is_refused(rng):
+    model = NearestNeighbors().fit(rng.random((200_000, 1)))
+    with pytest.raises(ValueError, match="Use a smaller radius"):
+        model.radius_neighbors()
+
+
 def test_batches_of_queries_join_up(rng, monkeypatch):
     X, y = rng.normal(size=(50, 3)), rng.integers(0, 3, 50)
     voter, searcher = KNeighborsClassifier().fit(X, y), NearestNeighbors().fit(X)

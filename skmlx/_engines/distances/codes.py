@@ -66,7 +66,7 @@ def fit_grid(sample: Array, stretch: Array, norm: float, radius: float) -> Grid:
     with np.errstate(over="ignore", invalid="ignore"):
         lengths = np.sort(np.linalg.norm((sample - origin) * stretch, norm, axis=1))
     reach = min(2 * lengths[-1], 4 * lengths[int(0.98 * len(lengths))] or np.inf)
-    unit = float(radius / reach) if 1e-150 < reach < 1e150 else 1.0
+    unit = float(radius / reach) if 1e-140 < reach < 1e140 else 1.0
     return Grid(origin, stretch * unit, unit)
 
 

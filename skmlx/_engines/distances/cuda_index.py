@@ -15,7 +15,7 @@ import numpy as np
 from skmlx._engines.distances import cuda_codes
 from skmlx._engines.distances.codes import scattered
 from skmlx._engines.distances.cuda_codes import PULLED, aligned, launch_over, on_card
-from skmlx._engines.distances.index import Index, Pairs, dense
+from skmlx._engines.distances.index import Index, Pairs
 from skmlx._engines.distances.metrics import Metric, normalise, unchanged, unit_rows
 from skmlx._engines.distances.screened import power_of
 from skmlx._math import heaps
@@ -190,11 +190,11 @@ class CudaIndex(Index):
         return encoded
 
     def nearest(self, queries: Any, k: int, n_threads: int) -> tuple[Array, Array]:
-        values, rows = np.empty((queries.shape[0], k)), np.empty((queries.shape[0], k), np.int64)
+        values, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         step = max(1, min(_MOST_QUERIES, _MOST_LISTED // (_capacity(k) + _TIES)))
         for start in range(0, len(rows), step):
             span = slice(start, start + step)
-            batch = on_card(dense(queries[span])).astype(np.float64, copy=False)
+            batch = on_card(queries[span]).astype(np.float64, copy=False)
             best = self._screened(batch, k) if self._is_screened else self._plain(batch, k)
             launch_over(_sort, len(batch), best)
             values[span], rows[span] = to_host(best.values), to_host(best.rows)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from skmlx._engines.distances.blocks import LANES, distance_blocks
 from skmlx._math import heaps
@@ -79,6 +78,7 @@ def _deliver(values: Array, rows: Array, queries: Array, out_values: Array, out_
 class Index:
     """An exact search among fixed rows. Distances are reduced ones, and ties go to the lowest row.
 
+    Only a search among sparse rows takes sparse queries.
     A subclass supplies `_blocks`, or replaces the two methods that consume them.
     """
 
@@ -141,10 +141,6 @@ class Index:
         return Pairs.join(parts)
 
 
-def dense(queries: Any) -> Array:
-    return queries.toarray() if sparse.issparse(queries) else queries
-
-
 class BruteIndex(Index):
     """Every distance, in float64."""
 
@@ -157,4 +153,4 @@ class BruteIndex(Index):
         return 200 + n_rows * (0.6 + 0.08 * n_features)
 
     def _blocks(self, queries: Any, k: int, limits: Array | None) -> Iterator[tuple[int, Array]]:
-        return distance_blocks(self.formula, dense(queries), self.X)
+        return distance_blocks(self.formula, queries, self.X)

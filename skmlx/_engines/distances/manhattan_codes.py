@@ -21,9 +21,8 @@ def _half_width(n_features: int) -> int:
 
 
 def grid_for(sample: Array, weights: Array | None) -> Grid:
-    return codes.fit_grid(
-        sample, np.ones(sample.shape[1]) if weights is None else weights, np.inf, _half_width(sample.shape[1])
-    )
+    n_features = sample.shape[1]
+    return codes.fit_grid(sample, np.ones(n_features) if weights is None else weights, np.inf, _half_width(n_features))
 
 
 @inline

@@ -11,7 +11,7 @@ import numpy as np
 
 from skmlx._engines.distances import codes, manhattan_codes
 from skmlx._engines.distances.blocks import LANES, as_queries
-from skmlx._engines.distances.index import BruteIndex, Pairs, dense, new_heaps, offer_pairs
+from skmlx._engines.distances.index import BruteIndex, Pairs, new_heaps, offer_pairs
 from skmlx._math import lane_heaps
 from skmlx._math.distances import Cosine, Euclidean, Formula, Manhattan, add_term, finish
 from skmlx._math.lane_heaps import HEAP_LANES
@@ -215,9 +215,8 @@ class ScreenedIndex(BruteIndex):
         self._distrust_zeros(queries, numbers, encoded.errors)
         shortlists, counts = np.empty((n_queries, capacity, 2), np.int32), np.zeros(n_queries, np.int64)
         scratch = np.full(n_queries + 3, _CLOSED, np.int32), np.empty(4 * LANES, np.int32)
-        _shortlister(self._space)(
-            self._table, encoded, reach, _Ceilings.empty(n_queries, k), *scratch, shortlists, counts
-        )
+        ceilings = _Ceilings.empty(n_queries, k)
+        _shortlister(self._space)(self._table, encoded, reach, ceilings, *scratch, shortlists, counts)
         overflowed = np.flatnonzero(counts == _OVERFLOWED)
         n_pairs = counts.sum() + len(overflowed)
         pairs = Pairs(np.empty(n_pairs, np.int64), np.empty(n_pairs, np.int64), np.empty(n_pairs))
@@ -227,7 +226,7 @@ class ScreenedIndex(BruteIndex):
     def _nearest(self, queries: Any, k: int) -> tuple[Array, Array]:
         if 16 * k > self.n_rows:
             return super()._nearest(queries, k)
-        queries = as_queries(dense(queries))
+        queries = as_queries(queries)
         capacity = 3 * k + min(self.n_rows // 16, 1000)
         pairs, overflowed = self._screen(queries, k, np.full(len(queries), np.inf), capacity)
         values, rows = new_heaps(len(queries), k)
@@ -237,7 +236,7 @@ class ScreenedIndex(BruteIndex):
         return values, rows
 
     def _within(self, queries: Any, limits: Array) -> Pairs:
-        queries = as_queries(dense(queries))
+        queries = as_queries(queries)
         powered = 2 * limits if isinstance(self.formula, Cosine) else limits
         reach = powered ** (1 / power_of(self.formula)) * self._grid.unit
         pairs, overflowed = self._screen(queries, 0, reach, min(self.n_rows // 16 + 1, 4000))

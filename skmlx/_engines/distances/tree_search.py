@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from skmlx._engines.distances.blocks import LANES, as_queries, panel_totals
-from skmlx._engines.distances.index import Index, Pairs, dense, lanes_within, new_heaps
+from skmlx._engines.distances.index import Index, Pairs, lanes_within, new_heaps
 from skmlx._engines.distances.kdtree import Tree, build_tree, distance_to_box, n_inner
 from skmlx._math import heaps, lane_heaps
 from skmlx._math.distances import Formula, Minkowski
@@ -135,17 +134,17 @@ class TreeIndex(Index):
 
     def _walk(self, queries: Any, values: Array, rows: Array) -> int:
         stack = np.zeros(_MAX_DEPTH, np.int64), np.empty(_MAX_DEPTH)
-        queries, totals = as_queries(dense(queries)), np.empty(self.tree.panels.shape[2])
+        queries, totals = as_queries(queries), np.empty(self.tree.panels.shape[2])
         return _search_nearest(self.formula, self.tree, queries, self._trust, stack, totals, values, rows)
 
     def _nearest(self, queries: Any, k: int) -> tuple[Array, Array]:
-        found = _quick_heaps(queries.shape[0], k)
+        found = _quick_heaps(len(queries), k)
         self._walk(queries, *found)
         return found
 
     def _run(self, search: Any, queries: Any, n_threads: int) -> None:
         """Take the queries in the tree's order, so that each finds in the cache what the last one used."""
-        if sparse.issparse(queries) or len(queries) < self.largest_chunk or self.tree.panels.nbytes < 2**19:
+        if len(queries) < self.largest_chunk or self.tree.panels.nbytes < 2**19:
             return super()._run(search, queries, n_threads)
         gather = queries.take if queries.flags.c_contiguous else lambda which, axis: queries[which]  # `take` is quicker
         for first in range(0, len(queries), _SORTED_BATCH):
@@ -153,7 +152,7 @@ class TreeIndex(Index):
             super()._run(lambda which, _: search(gather(which, 0), which), order, n_threads)
 
     def _tree_order(self, queries: Any, n_threads: int) -> Array:
-        keys = np.empty(queries.shape[0], np.int64)
+        keys = np.empty(len(queries), np.int64)
 
         def locate(start: int, stop: int) -> None:
             _locate(self.tree, as_queries(queries[start:stop]), keys[start:stop])
@@ -164,7 +163,7 @@ class TreeIndex(Index):
         return keys & (_SORTED_BATCH - 1)
 
     def _within(self, queries: Any, limits: Array) -> Pairs:
-        queries, totals = as_queries(dense(queries)), np.empty(self.tree.panels.shape[2])
+        queries, totals = as_queries(queries), np.empty(self.tree.panels.shape[2])
         loose, nodes = limits / self._trust, np.empty(_MAX_DEPTH, np.int64)
         parts, done, room = [], 0, 32 * len(queries) + len(totals)
         while done < len(queries):

@@ -16,7 +16,7 @@ from skmlx._runtime.jit import Array
 
 MOST_CLUSTERS = 2**16
 _MOST_SCORES = 2**31 - 2**20
-_PATIENCE = 4  # while the bounds spare little, they are tried only once in this many updates
+_PATIENCE = 2  # while the bounds spare little, they are tried only once in this many updates
 _NO_KEY = np.int32(2**31 - 1)
 _ACTIVE, _MOVED = 0, 1
 

@@ -95,14 +95,14 @@ def _admit(pair: Any, scores: Any, keep: Any, slots: Any) -> Any:
 def _halving(low: tuple[int, ...], high: tuple[int, ...]) -> Any:
     """A step of a transposing reduction: merge the lanes `low` of two pairs with their lanes `high`."""
 
-    @inline
     def halve(a: Any, b: Any) -> Any:
         return _merge(
             (simd.shuffle(a[0], b[0], low), simd.shuffle(a[1], b[1], low)),
             (simd.shuffle(a[0], b[0], high), simd.shuffle(a[1], b[1], high)),
         )
 
-    return halve
+    halve.__qualname__ = f"halve_{'_'.join(map(str, low))}"
+    return inline(halve)
 
 
 _to_eights = _halving((0, 1, 2, 3, 4, 5, 6, 7), (8, 9, 10, 11, 12, 13, 14, 15))

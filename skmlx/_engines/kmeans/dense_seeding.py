@@ -39,12 +39,8 @@ def _cap_gains(
         gains = simd.splat(np.float32(0), _GROUP)
         for i in range(start, min(start + BLOCK, len(pairs)), 4):
             # Past the end the last row counts again, which only raises the caps.
-            a, b, c, d = (
-                np.uint64(i),
-                np.uint64(min(i + 1, last)),
-                np.uint64(min(i + 2, last)),
-                np.uint64(min(i + 3, last)),
-            )
+            a, b = np.uint64(i), np.uint64(min(i + 1, last))
+            c, d = np.uint64(min(i + 2, last)), np.uint64(min(i + 3, last))
             s0, s1, s2, s3 = codes.score_tile(table.panels, first, half_norms, pairs[a], pairs[b], pairs[c], pairs[d])
             gains += _gain(s0, a, limits, weights, hopes) + _gain(s1, b, limits, weights, hopes)
             gains += _gain(s2, c, limits, weights, hopes) + _gain(s3, d, limits, weights, hopes)

@@ -120,9 +120,11 @@ class SparsePoints:
 
     def distances(self, centres: Array, dtype: np.dtype) -> Array:
         out = np.empty((self.shape[0], len(centres)), dtype)
-        self.each_block(
-            centres, np.arange(len(out)), lambda rows, block: np.sqrt(block, out=out[rows[0] :][: len(rows)])
-        )
+
+        def write(rows: Array, block: Array) -> None:
+            out[rows] = np.sqrt(block)
+
+        self.each_block(centres, np.arange(len(out)), write)
         return out
 
 
@@ -176,9 +178,8 @@ class _SparseAssignment:
         lower -= drift.max() * (1 + self._rounding)
         rows = np.flatnonzero(lower <= upper)
         old = labels[rows]
-        points.each_block(
-            centres, rows, lambda *block: _choose(*block, self._errors, self._rounding, labels, upper, lower)
-        )
+        bounds = self._errors, self._rounding, labels, upper, lower
+        points.each_block(centres, rows, lambda chunk, block: _choose(chunk, block, *bounds))
         if len(doubtful := rows[lower[rows] <= upper[rows]]):
             index = SparseIndex(Euclidean(), sparse.csr_array(centres))
             labels[doubtful] = index.nearest(points.matrix[doubtful], 1, points.n_threads)[1][:, 0]
