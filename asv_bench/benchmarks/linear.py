@@ -170,7 +170,7 @@ class LogisticFit(_Convex, Fit):
 
 class SvcFit(_Convex, Fit):
     params = [
-        _cases(svc="binary 10-class binary-sparse sms banking77 digits", svc_hinge="digits sms", svc_l1="sms"),
+        _cases(svc="binary binary-sparse sms banking77 digits", svc_hinge="digits sms", svc_l1="sms"),
         ["skmlx", "sklearn"],
     ]
 

@@ -176,7 +176,7 @@ class BaseSGD(SparseCoefMixin, BaseLinear, metaclass=abc.ABCMeta):
             raise ValueError("sample_weight and class_weight leave every row with a weight of zero.")
         is_resumed = is_partial and hasattr(self, "_max_rate")
         n_epochs, tol, score = (1, None, None) if is_partial else (self.max_iter, self.tol, None)
-        with self._solving(design):
+        with self._solving(design, threaded_blas=True):  # the epochs never call it
             design.require_finite()
             if self.early_stopping:
                 examples, score = self._hold_out(examples)

@@ -1,6 +1,7 @@
 """What every linear estimator promises."""
 
 import inspect
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -85,6 +86,32 @@ def test_one_bad_entry_is_found(rng, kind, shape, container):
         model.predict(container(X))
     with pytest.raises(ValueError, match="infinity"):
         model.fit(container(X), y, sample_weight=weights)
+
+
+@every_kind
+def test_a_tall_matrix_is_not_copied(rng, kind):
+    X, y = data_for(model := make(kind).set_params(n_jobs=1), rng, 30_000, 100)
+    y = y > 0 if is_classifier(model) else y
+    model.fit(X, y)
+    tracemalloc.start()
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 2
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if "verbose" in kind().get_params()])
+def test_a_progress_bar_changes_nothing(rng, kind):
+    X, y = data_for(model := make(kind), rng, 60, 4)
+    assert_array_equal(clone(model).set_params(verbose=1).fit(X, y).coef_, model.fit(X, y).coef_)
+
+
+def test_coefficients_set_by_hand_are_checked():
+    model = linear_model.LinearRegression()
+    model.coef_, model.intercept_ = np.array([1.0, 2.0]), 3.0
+    assert model.predict([[1, 1]]) == [6]
+    with pytest.raises(ValueError, match="coef_ has shape"):
+        model.predict(np.ones((100_000, 3)))
 
 
 @every_kind

@@ -47,6 +47,14 @@ def test_offsets_do_not_matter(rng, n_columns, container):
     assert_allclose(shifted.coef_, plain.coef_, atol=1e-6)
 
 
+@pytest.mark.parametrize(("shape", "alpha"), [((1200, 700), 0.01), ((300, 1500), 0.01), ((300, 1500), 0.3)])
+def test_large_working_sets_reach_an_objective_as_low_as_scikit_learn(rng, shape, alpha):
+    X = rng.normal(size=shape)
+    y = X @ rng.normal(size=shape[1]) / 10
+    ours, theirs = (kind(alpha, max_iter=5000).fit(X, y) for kind in (ElasticNet, peer.ElasticNet))
+    assert elastic_net_objective(ours, X, y) <= elastic_net_objective(theirs, X, y) * (1 + 1e-10)
+
+
 def test_nearly_equal_columns_converge(rng):
     X = rng.normal(size=(200, 1)) + 1e-3 * rng.normal(size=(200, 30))
     y = 1e3 * (X[:, 0] - X[:, 1])

@@ -74,6 +74,15 @@ def test_rounding_is_not_mistaken_for_signal(rng, dtype):
     assert_allclose(model.coef_, 0.5, atol=0.02)
 
 
+@pytest.mark.parametrize("closeness", [1.0, 1e-3], ids=["well conditioned", "badly conditioned"])
+def test_large_float32_problems_keep_float32_accuracy(rng, closeness):
+    X, y = regression_data(rng, 60_000, 20)
+    X[:, 1] = X[:, 0] + closeness * X[:, 1]
+    X = (X + 10).astype(np.float32)
+    exact = ridge(X.astype(float), y, 0.0, np.ones(len(y)))[0]
+    assert_allclose(LinearRegression().fit(X, y).coef_, exact, atol=2e-6 * np.abs(exact).max())
+
+
 def test_weight_on_rows_unlike_the_others(rng):
     X, y = regression_data(rng, 300, 2)
     X[:20] += 1e9

@@ -42,6 +42,14 @@ def test_unscaled_data_converges(params):
     assert svm_objective(ours, X, y) <= svm_objective(theirs, X, y) * (1 + 1e-9)
 
 
+@pytest.mark.parametrize("shape", [(4000, 100), (600, 250)])
+def test_the_hinge_converges_on_larger_data(rng, shape):
+    X, y = class_data(rng, *shape, 2)
+    X *= rng.uniform(1, 10, shape[1])
+    ours, theirs = (kind(loss="hinge", random_state=0).fit(X, y) for kind in (LinearSVC, peer.LinearSVC))
+    assert svm_objective(ours, X, y) <= svm_objective(theirs, X, y)
+
+
 def test_wide_data_that_the_dual_cannot_solve(rng):
     X, y = class_data(rng, 60, 250, 2)
     X[:, 0] = 1e4 * (1 + X[:, 0])

@@ -114,6 +114,12 @@ def test_full_gradient_descent_finds_the_ridge_solution(rng):
     assert model.loss_curve_[0] == pytest.approx(np.mean(y**2) / 2)
 
 
+def test_the_damped_intercept_follows_the_data_and_not_the_container(rng):
+    X, y = class_data(rng, 200, 500, 3, density=0.01)
+    dense, stored = (SGDClassifier(random_state=0).fit(container(X), y) for container in (np.asarray, sparse.csr_array))
+    assert_same_weights(dense, stored)
+
+
 def test_the_intercept_is_learnt_from_sparse_input(rng):
     X, y = regression_data(rng, 400, 300, density=0.02)
     assert SGDRegressor(random_state=0).fit(sparse.csr_array(X), y + 100).intercept_ == pytest.approx(103, abs=1)

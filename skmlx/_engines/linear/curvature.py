@@ -16,6 +16,7 @@ from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_tasks
 
 _LEAST_ROWS_PER_COEFFICIENT, _AMPLE_ROWS_PER_COEFFICIENT = 6, 50
+_WORTH_OF_EXACT = 5  # among many columns some are rare, and a sample needs steps to correct it
 _MOST_HESSIAN_ENTRIES = 2**26
 _CALL_OVERHEAD = 2e6  # a few calls into NumPy, in operations of a matrix product
 
@@ -106,6 +107,9 @@ class Diagonal(Preconditioner):
             raise NonFiniteError
         squares += self._eliminate_intercept(mass := curvatures.sum(axis=0), mean) * mean**2
         squares += objective.penalty.l2 or _floor(squares, mass, mean)
+        if objective.design.n_columns > objective.design.n_rows and not objective.design.is_sparse:
+            # Unequal scales would lead out of the span of the rows, where the solution is: tame only large columns.
+            squares = np.maximum(squares / 100, np.median(squares, axis=0))
         self._inverse = np.vstack([1 / squares, self._intercept_step])
 
     def _solve_centred(self, gradient: Array) -> Array:
@@ -193,9 +197,10 @@ def best_preconditioner(objective: Objective, point: Point, n_passes: float) -> 
         options.insert(0, (Coupled, 1, n_outputs * width, (n_outputs * width) ** 2 + 200 * n_outputs * width))
     for build, count, order, row_cost in options:
         fixed_cost = order**3 / 2 + 150 * order**2
-        size = min((n_passes * one_pass / count - fixed_cost) / row_cost, design.n_rows)
-        if size < design.n_rows:  # a sample has diminishing returns
-            size = min(size, _AMPLE_ROWS_PER_COEFFICIENT * order * n_passes)
+        budget = n_passes * one_pass / count
+        size = min((budget - fixed_cost) / row_cost, _AMPLE_ROWS_PER_COEFFICIENT * order * n_passes)
+        if fixed_cost + design.n_rows * row_cost <= budget * (_WORTH_OF_EXACT if count == 1 and width > 50 else 1):
+            size = design.n_rows
         if size >= min(design.n_rows, _LEAST_ROWS_PER_COEFFICIENT * order) and count * order**2 < _MOST_HESSIAN_ENTRIES:
             return build(objective, point, size), count * (fixed_cost + size * row_cost) / one_pass
     return Diagonal(objective, point), np.inf

@@ -53,7 +53,10 @@ class Design:
     def take_rows(self, rows: Array | slice) -> "Design":
         if not isinstance(rows, slice) and len(rows) and (np.diff(rows) == 1).all() and rows[0] >= 0:
             rows = slice(rows[0], rows[-1] + 1)  # a view
-        return self if isinstance(rows, slice) and rows == slice(None) else Design(self.X[rows], self.n_threads)
+        if isinstance(rows, slice):
+            return self if rows == slice(None) else Design(self.X[rows], self.n_threads)
+        is_by_column = not self.is_sparse and self.X.flags.f_contiguous
+        return Design(self.X.T.take(rows, axis=1).T if is_by_column else self.X[rows], self.n_threads)
 
     def take_columns(self, columns: Array) -> "Design":
         if self.is_sparse:

@@ -16,6 +16,8 @@ from skmlx._math.penalties import Penalty
 from skmlx._runtime.jit import Array
 
 _FIRST_WORKING_SET = 100
+_CROWDED = 0.7  # the share of a working set that ends up active
+_GRAM_ROWS_PER_EPOCH, _TYPICAL_EPOCHS = 16, 12
 _NEARLY_EXACT = 1e-10
 _CHEAP_GRAM, _CHEAP_ENTRIES = 500, 2**17
 
@@ -126,28 +128,49 @@ class WorkingSetLasso(LassoProblem):
         self._gradient = self._correlate(self._columns.combine(self.w[self._members]) - self._target)
 
     def _admit(self, members: Array) -> None:
-        """Make `members` the working set, keeping what is known of the Gram matrix."""
-        design, previous = self._design, self._problem
+        """Make `members` the working set, keeping what is known of its Gram matrix."""
         kept = np.flatnonzero(np.isin(self._members, members))
         self._members = np.append(self._members[kept], np.setdiff1d(members, self._members, assume_unique=True))
-        self._columns = columns = Columns(design.take_columns(self._members).X, self._weights, self._centre)
-        linear = columns.correlate(self._target)
-        if design.is_sparse or len(members) > min(LARGEST_GRAM, 4 * design.n_rows + _FIRST_WORKING_SET):
-            self._problem = columns.quadratic(linear)
-            return
-        n_known = len(kept) if previous and previous.is_gram else 0
-        gram, fresh = np.empty((len(members), len(members))), columns.matrix[n_known:]
-        if previous and n_known:
-            gram[:n_known, :n_known] = np.asarray(previous.vectors)[kept][:, kept]
+        self._columns = Columns(self._design, self._members, self._weights, self._centre)
+        previous, self._problem = self._problem, None
+        self._known = np.asarray(previous.vectors)[kept][:, kept] if previous and previous.is_gram else np.empty((0, 0))
+
+    def _gram_cost(self) -> float:
+        """Of completing the Gram matrix, in epochs over the columns themselves."""
+        size = len(self._members)
+        if self._design.is_sparse or size > min(LARGEST_GRAM, 3 * self._design.n_rows + _FIRST_WORKING_SET):
+            return np.inf
+        return (size - len(self._known) ** 2 / size) / _GRAM_ROWS_PER_EPOCH
+
+    def _gram(self) -> Array:
+        columns, size, n_known = self._columns, len(self._members), len(self._known)
+        gram, fresh = np.empty((size, size)), columns.matrix[n_known:]
 
         def products(start: int, stop: int) -> Array:
             block = fresh[:, start:stop]
             return np.hstack([block @ columns.matrix[:n_known, start:stop].T, block @ block.T])
 
-        gram[n_known:] = add_up(design.over_rows(products, fresh.size * len(gram) / 8, 16 * gram.size))
+        gram[n_known:] = add_up(self._design.over_rows(products, fresh.size * size / 8, 16 * gram.size))
         gram[n_known:] -= np.outer(columns.offsets[n_known:], columns.offsets)
-        gram[:n_known, n_known:] = gram[n_known:, :n_known].T
-        self._problem = gram_quadratic(gram, linear)
+        gram[:n_known] = np.hstack([self._known, gram[n_known:, :n_known].T])
+        return gram
+
+    def _solve_working_set(self, penalty: Penalty, goal: Goal, max_epochs: int) -> int:
+        """Work on the columns until that has cost as much as their Gram matrix would, and then on that."""
+        w, linear, epochs = self.w[self._members], self.linear[self._members], 0
+        if self._problem is None:
+            self._rent = self._gram_cost() - _TYPICAL_EPOCHS
+            self._problem = self._columns.quadratic(linear) if self._rent > 0 else gram_quadratic(self._gram(), linear)
+        if not self._problem.is_gram:
+            epochs = _minimise(self._problem, penalty, w, goal, int(min(max_epochs, self._rent + _TYPICAL_EPOCHS)))[0]
+            self._rent -= epochs
+            if self._rent < 1 - _TYPICAL_EPOCHS:
+                self._problem = gram_quadratic(self._gram(), linear)
+        if self._problem.is_gram:
+            epochs += _minimise(self._problem, penalty, w, goal, max_epochs - epochs)[0]
+        self.w[self._members] = w
+        self._update_gradient()
+        return max(1, epochs)
 
     def _descend(self, penalty: Penalty, goal: Goal, settings: Settings) -> tuple[int, float]:
         epochs, is_exact = 0, True
@@ -167,19 +190,18 @@ class WorkingSetLasso(LassoProblem):
                 # The strongest candidates, with some that do not pull hard enough yet but may do so soon.
                 room = min(2 * n_active, 2 * n_missed + n_active // 4, self._design.n_rows // 3)
                 room = max(room, _FIRST_WORKING_SET, n_active // 2 * (n_missed > n_active))
+                if n_active > _CROWDED * len(self._members) > _FIRST_WORKING_SET:  # the solution is not sparse
+                    room = max(room, n_missed + n_active // 4)
                 pull[self.w != 0] = np.inf
-                size = min(n_active + room, len(pull))
+                size = n_active + room if n_active + room < _CROWDED * len(pull) else len(pull)
                 members = np.argpartition(-pull, size - 1)[:size]
                 missed[members] = False
-                is_exact = n_missed <= max(n_active // 4, 10) and not missed.any()
+                is_exact = size == len(pull) or (n_missed <= max(n_active // 4, 10) and not missed.any())
                 self._admit(np.sort(members))
-            if self._problem is None:
+            if not len(self._members):
                 return epochs, gap
             inner = goal if is_exact else goal._replace(gap=max(goal.gap, gap / 20), movement=np.inf)
-            w, budget = self.w[self._members], settings.max_epochs - epochs
-            epochs += max(1, _minimise(self._problem, penalty, w, inner, budget)[0])
-            self.w[self._members] = w
-            self._update_gradient()
+            epochs += self._solve_working_set(penalty, inner, settings.max_epochs - epochs)
 
 
 def prefers_gram(design: Design, n_solves: int) -> bool:

@@ -123,7 +123,7 @@ class ProximalNewton(NewtonSolver):
         if prefers_gram(chosen, 4) and chosen.n_entries > _SPARSEST_GRAM * chosen.n_rows * chosen.n_columns:
             scatter = chosen.scatter(weights) if centre else chosen.scatter(weights).about_zero()
             return gram_quadratic(scatter.matrix, w), scatter.matrix @ w, scatter.mean
-        columns = Columns(X, weights, centre)
+        columns = Columns(chosen, np.arange(len(w)), weights, centre)
         return columns.quadratic(w), columns.correlate(columns.combine(w)), columns.mean
 
     def _best_shift(self, coef: Array) -> Array:

@@ -1,9 +1,6 @@
 """Penalised quadratics: how to build one, and how to minimise it by coordinate descent and Newton steps."""
 
-from typing import Any
-
 import numpy as np
-from scipy import sparse
 
 from skmlx._engines.linear.coordinate_descent import DEPTH, Goal, Quadratic, descend
 from skmlx._engines.linear.design import Design
@@ -13,6 +10,7 @@ from skmlx._math.rows import Csr, as_rows
 from skmlx._runtime.jit import Array
 
 LARGEST_GRAM = 4000
+_BLOCK_ENTRIES = 2**15
 _STEP_LENGTHS = 0.5 ** np.arange(6)
 _LEAST_NEWTON_STEPS = 1
 _WORK_BETWEEN_INTERRUPTS = 2**28
@@ -28,30 +26,44 @@ class Columns:
     Sparse ones stay sparse: they stand for `matrix - outer(offsets, unit)`, where `unit` has length one.
     """
 
-    def __init__(self, X: Any, weights: Array | None, centre: bool) -> None:
-        roots = np.ones(X.shape[0]) if weights is None else np.sqrt(weights)
-        self.unit = roots / (length := max(np.linalg.norm(roots), 1e-150))
-        origin = typical_row(X) if centre else np.zeros(X.shape[1])
-        if sparse.issparse(X):
-            self.matrix = (shifted_sparse(X, origin) if origin.any() else X).T.tocsr().astype(np.float64)
-            self.matrix.data *= roots[self.matrix.indices]
+    def __init__(self, design: Design, members: Array, weights: Array | None, centre: bool) -> None:
+        roots = np.ones(design.n_rows) if weights is None else np.sqrt(weights)
+        self.unit = roots / (length := max(float(np.linalg.norm(roots)), 1e-150))
+        if design.is_sparse:
+            matrix = design.transposed.X[members]
+            origin = typical_row(matrix.T) if centre else np.zeros(len(members))
+            self.matrix = shifted_sparse(matrix.T, origin).T.tocsr() if origin.any() else matrix
+            self.matrix.data = self.matrix.data * roots[self.matrix.indices]
         else:
-            self.matrix = np.subtract(X.T, origin[:, None], order="C")
-            if weights is not None:
-                self.matrix *= roots
-        self.offsets = self.matrix @ self.unit if centre else np.zeros(X.shape[1])
+            origin = centre * typical_row(design.X[:: 1 + design.n_rows // 8][:, members])
+            self.matrix = np.empty((len(members), design.n_rows))
+            height = max(64, _BLOCK_ENTRIES // len(members))
+
+            def fill(start: int, stop: int) -> None:
+                for first in range(start, stop, height):
+                    rows = slice(first, min(first + height, stop))
+                    np.subtract(design.X[rows].T[members], origin[:, None], out=self.matrix[:, rows])
+                    if weights is not None:
+                        self.matrix[:, rows] *= roots[rows]
+
+            design.over_rows(fill, 8 * self.matrix.size)
+        self._design = Design(self.matrix, design.n_threads)
+        self.offsets = self._times(self.unit) if centre else np.zeros(len(members))
         self.mean = origin + self.offsets / length
 
+    def _times(self, values: Array) -> Array:
+        return self._design.scores(np.append(values, 0.0)[:, None])[:, 0]
+
     def quadratic(self, linear: Array) -> Quadratic:
-        squares = Design(self.matrix, 1).row_squares
+        squares = self._design.row_squares
         diagonal = squares - self.offsets**2
-        return Quadratic(as_rows(self.matrix), False, self.offsets, diagonal * (diagonal > 1e-14 * squares), linear)
+        return Quadratic(self._design.rows, False, self.offsets, diagonal * (diagonal > 1e-14 * squares), linear)
 
     def combine(self, w: Array) -> Array:
-        return self.matrix.T @ w - (self.offsets @ w) * self.unit
+        return self._design.correlate(w[:, None])[:-1, 0] - (self.offsets @ w) * self.unit
 
     def correlate(self, values: Array) -> Array:
-        return self.matrix @ values - (self.unit @ values) * self.offsets
+        return self._times(values) - (self.unit @ values) * self.offsets
 
 
 def minimise(problem: Quadratic, l1: Array, l2: Array, w: Array, goal: Goal, max_epochs: int) -> tuple[int, float]:

@@ -32,7 +32,7 @@ class QuasiNewton(NewtonSolver):
 
     def _iterate(self) -> None:
         preconditioner, cost = best_preconditioner(self._objective, self._point, self._allowance)
-        n_steps = max(1, int(min(self._allowance, cost) if preconditioner.is_exact else self._allowance))
+        n_steps = max(1, int(min(self._allowance, cost / 2) if preconditioner.is_exact else self._allowance))
         self._allowance = min(_GROWTH * self._allowance, _MOST_STEPS)
         if preconditioner.is_exact or (n_steps < 4 and cost < np.inf):  # the new Hessian knows more than they do
             self._pairs.clear()

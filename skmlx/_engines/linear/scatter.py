@@ -48,7 +48,9 @@ def typical_row(X: Any) -> Array:
         X, rows = X[np.arange(*rows.indices(X.shape[0]))].tocsc(), slice(None)
     medians = np.zeros(X.shape[1])
     if len(filled := np.flatnonzero(2 * np.diff(X.indptr) > X.shape[0])):
-        medians[filled] = typical_row(X[:, filled][rows].toarray())
+        sample = X[:, filled][rows].toarray()
+        middle = typical_row(sample)  # shifting copies a sparse matrix, so only large offsets are worth it
+        medians[filled] = middle * (np.abs(middle) > 4 * np.ptp(sample, axis=0))
     return medians
 
 
