@@ -18,6 +18,6 @@ def exercise() -> None:
     partial_dependence(forest, X, [1])
     for rows in (X, X.astype(np.float32)):
         for container in (np.array, np.asfortranarray, sparse.csr_array):
-            forest.predict(container(rows))
+            forest.fit(container(rows), y).predict(container(rows))
     GradientBoostingClassifier(n_estimators=1).fit(X, y > 0.5)
     GradientBoostingClassifier(n_estimators=1, subsample=0.5).fit(X, y > 0.5)

@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import uint32, uint64
+from numba import uint64
 
 from skmlx._engines.exact.sorting import ITEM
 from skmlx._engines.exact.state import (
@@ -26,6 +26,7 @@ from skmlx._engines.exact.state import (
 )
 from skmlx._math.elementary import bits_of
 from skmlx._runtime import simd
+from skmlx._runtime.intrinsics import select
 from skmlx._runtime.jit import Array, helper, inline
 
 
@@ -124,13 +125,11 @@ def try_window(
     cut: int,
 ) -> None:
     """Consider the one cut whose prefix is the items with keys in [low, high]."""
-    stride, blank = search.stride, simd.splat(uint32(0), 8)
-    lows, spans = simd.splat(uint32(low), 8), simd.splat(uint32(high - low), 8)
+    stride, blank = search.stride, len(items) - HEAD
     this = other = simd.splat(0.0, 4)
     for i in range(m):
-        item = simd.reinterpret(simd.load(items, which[i] * stride, 4), uint32)
-        item = simd.where(simd.splat(keys[i], 8) - lows <= spans, item, blank)
-        this, other = other, this + simd.reinterpret(item, np.float64)
+        item = select(uint64(keys[i] - low) <= uint64(high - low), which[i] * stride, blank)
+        this, other = other, this + simd.load(items, item, 4)
     simd.store(cells, 0, this + other)
     if stride > HEAD:
         width = search.width

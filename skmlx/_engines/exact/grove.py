@@ -51,8 +51,8 @@ _DTYPES = dict(
 def join(groves: Sequence[Grove]) -> Grove:
     if len(groves) == 1:
         return groves[0]
-    statistics = (np.concatenate(field) for field in list(zip(*groves, strict=True))[_STORE_FIELDS:])
-    return Grove(*concatenate([grove.store for grove in groves]), *statistics)
+    statistics = list(zip(*groves, strict=True))[_STORE_FIELDS:]
+    return Grove(*concatenate([grove.store for grove in groves]), *map(np.concatenate, statistics))
 
 
 def separate(grove: Grove) -> list[Grove]:

@@ -26,7 +26,7 @@ from skmlx._engines.exact.state import (
     Work,
 )
 from skmlx._engines.trees.store import CATEGORICAL, LEAF
-from skmlx._runtime.jit import Array, kernel
+from skmlx._runtime.jit import Array, kernel, readonly
 
 
 class Rules(NamedTuple):
@@ -80,14 +80,33 @@ def _gather(nodes: Array, values: Array, grove: Grove, pure_rows: Array, ends: A
     return n_values
 
 
-def _thresholds(X: Any, features: Array, below: Array, above: Array, fractions: Array) -> Array:
-    """No row above means that only missing values go right."""
-    if not len(features):
-        return fractions
-    low, high = (np.asarray(X[rows, features], np.float64).ravel() for rows in (below, above))
-    with np.errstate(all="ignore"):
-        between = low * (1 - fractions) + high * fractions
-    return np.where(above < 0, np.inf, np.where((low <= between) & (between < high), between, low))
+@kernel
+def _pick(X: Array, ends: Array, found: Array) -> None:
+    for split in range(ends.shape[1]):
+        found[0, split], found[1, split] = X[ends[2, split], ends[1, split]], X[ends[3, split], ends[1, split]]
+
+
+def _values_at(X: Any, ends: Array) -> Array:
+    """(2, n_splits): the values on either side of each threshold."""
+    found = np.empty((2, ends.shape[1]))
+    if isinstance(X, np.ndarray):
+        _pick(readonly(X), ends, found)
+    elif found.size:
+        found[:] = np.asarray(X[ends[2:].ravel(), np.tile(ends[1], 2)]).reshape(2, -1)
+    return found
+
+
+@kernel
+def _set_thresholds(ends: Array, found: Array, fractions: Array, flags: Array, thresholds: Array) -> None:
+    for split in range(len(fractions)):
+        node, low, high, fraction = ends[0, split], found[0, split], found[1, split], fractions[split]
+        between = low * (1 - fraction) + high * fraction
+        if flags[node] & CATEGORICAL:
+            thresholds[node] = fraction
+        elif ends[3, split] < 0:  # no row is above, so only missing values go right
+            thresholds[node] = np.inf
+        else:
+            thresholds[node] = between if low <= between < high else low
 
 
 class Grower:
@@ -121,7 +140,7 @@ class Grower:
             frontier=np.empty(n + 2, np.int64),
             lists=lists,
             pairs=new_pairs(n),
-            items=_aligned(n * stride),
+            items=_aligned(n * stride + HEAD),
             cells=_aligned(cell_lanes(width)),
             profile=np.zeros(PROFILE_SIZE),
             whole=np.empty((3, width)),
@@ -197,21 +216,18 @@ class Grower:
         pure_rows = np.full(n_values if rules.criterion <= ENTROPY and self._n_outputs == 1 else 0, -1)
         ends, fractions = np.empty((4, n_nodes - n_leaves), np.int64), np.empty(n_nodes - n_leaves)
         n_rows = _gather(self.nodes, self.values, grove, pure_rows, ends, fractions)
-        splits, thresholds = ends[0], _thresholds(self._X, ends[1], ends[2], ends[3], fractions)
-        if self._most_words:
-            thresholds = np.where(grove.flags[splits] & CATEGORICAL, fractions, thresholds)
-        grove.threshold[splits] = thresholds
+        _set_thresholds(ends, _values_at(self._X, ends), fractions, grove.flags, grove.threshold)
         if n_rows < n_leaves:
             grove = grove._replace(values=grove.values[:n_rows].copy())
         if keep_splits:
-            grove = grove._replace(split_values=self.values[splits], split_impurity=self.nodes["impurity"][splits])
+            grove = grove._replace(split_values=self.values[ends[0]], split_impurity=self.nodes["impurity"][ends[0]])
         self._starts, self._growth["n_nodes"], self._growth["n_words"] = [0], 0, 0
         return grove
 
 
 def _aligned(size: int) -> Array:
-    """Floats that start on a cache line, so that no vector straddles two."""
-    room = np.empty(size + 8)
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    room = np.zeros(size + 8)
     return room[-room.ctypes.data % 64 // 8 :][:size]
 
 

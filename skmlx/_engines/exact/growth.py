@@ -1,13 +1,12 @@
 """Grow a tree, depth first or best first, with no recursion. Nodes are appended to arrays that several trees share."""
 
 import numpy as np
-from numba import uint64
+from numba import uint32, uint64
 
 from skmlx._engines.exact.categories import Categories, write_bits
 from skmlx._engines.exact.columns import read_dense, read_entries
 from skmlx._engines.exact.medians import Medians, summarise_medians
 from skmlx._engines.exact.search import find_split
-from skmlx._engines.exact.sorting import ITEM
 from skmlx._engines.exact.state import (
     ENTROPY,
     KEYS,
@@ -22,11 +21,10 @@ from skmlx._engines.exact.state import (
 from skmlx._engines.exact.summary import summarise_classes, summarise_numbers
 from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT
 from skmlx._math.streams import draw
-from skmlx._runtime.intrinsics import select
 from skmlx._runtime.jit import Array, helper, inline, kernel
 
 _KEYS_A_CALL = 2**26  # then the kernel returns, so that Ctrl-C is heard
-_NO_PAIR = 2**63 - 1
+_NO_KEY = 2**32 - 1
 
 
 @inline
@@ -63,25 +61,34 @@ def plant(
     growth.n_pending, growth.n_frontier, growth.n_leaves = 1, 0, 1
 
 
+@inline
+def _row_with(key: int, keys: Array, rows: Array, start: int, n: int) -> int:
+    for i in range(n):
+        if keys[i] == key:
+            return rows[uint64(start + i)]
+    return -1
+
+
 @helper
 def _partition(node: Record, rows: Array, keys: Array, spare: Array, cut: int, missing_left: bool, at: float) -> None:
     """Move the node's rows whose keys are above `cut` after the others, in order, and describe the threshold."""
     start, n = np.int64(node.start), np.int64(node.stop - node.start)
     skipped = np.int64(not missing_left)  # so that the missing key wraps round to the top
-    left, right, below, above, has_missing = uint64(start), uint64(0), 0, _NO_PAIR, False
+    lowest, below, above = uint32(TOP_KEY), uint32(0), uint32(_NO_KEY)
     for i in range(n):
-        key, row = np.int64(keys[i]), rows[uint64(start + i)]
-        rows[left] = spare[right] = row
-        goes_right = uint64(uint64(key - skipped) > uint64(cut - skipped))
-        left, right, pair = left + (goes_right ^ uint64(1)), right + goes_right, key << 32 | row
-        low, high = select(key <= cut, pair, 0), select(key <= cut, _NO_PAIR, pair)
-        below, above = select(low > below, low, below), select(high < above, high, above)
-        has_missing |= key == MISSING_KEY
+        key, is_below = keys[i], keys[i] <= uint32(cut)
+        lowest, below = min(lowest, key), max(below, key if is_below else uint32(0))
+        above = min(above, uint32(_NO_KEY) if is_below else key)
+    node.below, node.above = _row_with(below, keys, rows, start, n), _row_with(above, keys, rows, start, n)
+    left, right = uint64(start), uint64(0)
+    for i in range(n):
+        goes_right = uint64(uint64(keys[i] - skipped) > uint64(cut - skipped))
+        rows[left] = spare[right] = rows[uint64(start + i)]
+        left, right = left + (goes_right ^ uint64(1)), right + goes_right
     for i in range(np.int64(right)):
         rows[left + uint64(i)] = spare[i]
-    node.middle, node.below, node.above = left, below & ITEM, -1 if above == _NO_PAIR else above & ITEM
-    node.fraction = 0.5 if at < 0 else (at - (below >> 32)) / ((above >> 32) - (below >> 32))
-    goes_left = missing_left if has_missing else 2 * np.int64(right) < n
+    node.middle, node.fraction = left, 0.5 if at < 0 else (at - below) / (above - below)
+    goes_left = missing_left if lowest == MISSING_KEY else 2 * np.int64(right) < n
     node.flags = 0 if goes_left else MISSING_RIGHT
 
 

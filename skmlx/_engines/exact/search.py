@@ -27,9 +27,10 @@ from skmlx._engines.exact.state import (
     Work,
 )
 from skmlx._math.streams import below, uniform
+from skmlx._runtime.intrinsics import prefetch
 from skmlx._runtime.jit import Array, inline
 
-_FEW_ROWS = 24
+_FEW_ROWS, _DRAWS_AHEAD = 24, 16
 
 
 @inline
@@ -81,9 +82,15 @@ def find_split(
         # Constant features count as drawn, but the search goes on until it has tried one that is not.
         if (turn >= rules.max_features and search.trial) or search.gain >= unbeatable:
             break
-        pick = uint64(turn + below(seed, 4 * turn, len(features) - turn))
-        feature, n_drawn = features[pick], turn + 1
-        features[pick], features[turn] = features[turn], feature
+        if turn == n_drawn:  # several at a time, so that the branches below need not wait for a draw
+            n_drawn = min(
+                turn + min(n, _DRAWS_AHEAD), rules.max_features if turn < rules.max_features else len(features)
+            )
+            for i in range(turn, n_drawn):
+                here, there = uint64(i), uint64(i + below(seed, 4 * i, len(features) - i))
+                features[here], features[there] = features[there], features[here]
+                prefetch(table.columns, np.int64(features[here]))
+        feature = features[turn]
         if (work.constant[feature, 0] <= start) & (start + n <= work.constant[feature, 1]):
             continue
         column = table.columns[feature]

@@ -85,7 +85,7 @@ class Work(NamedTuple):
     frontier: Array  # int32: a heap of splits that wait their turn in best-first growth
     lists: Array  # uint32 (5, n_rows): see below
     pairs: Array  # int64: for `sorting`
-    items: Array
+    items: Array  # ends with a blank one
     cells: Array  # a running sum, a blank cell, and then a histogram
     profile: Array  # for `bins`
     whole: Array

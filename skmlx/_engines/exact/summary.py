@@ -66,18 +66,17 @@ def summarise_classes(
     """Write `value` and the node's weight and impurity. If it is to be searched, prepare for that and return True."""
     n, n_outputs, is_entropy = len(rows), len(targets), search.criterion == ENTROPY
     for k in range(len(value)):
-        tally[k, 0] = tally[k, 1] = 0.0
-    this = other = 0.0
+        simd.store(tally, HEAD * k, simd.splat(0.0, 4))
     for output in range(n_outputs):
-        this = other = 0.0
-        for i in range(n):  # two sums by turns, so that a run of one class does not wait on itself
+        a = b = c = d = 0.0
+        for i in range(n):  # four sums by turns, so that a run of one class does not wait on itself
             weight = weights[rows[i]]
-            tally[uint64(int(targets[output, rows[i]])), i & 1] += weight
-            this, other = other, this + weight
-    node.weight = this + other
+            tally[uint64(int(targets[output, rows[i]])), i & 3] += weight
+            a, b, c, d = b, c, d, a + weight
+        node.weight = (a + c) + (b + d)
     n_present, impurity, squares = 0, 0.0, 0.0
     for k in range(len(value)):
-        mass = tally[k, 0] + tally[k, 1]
+        mass = (tally[k, 0] + tally[k, 2]) + (tally[k, 1] + tally[k, 3])  # as above, so a lone class's share is 1
         value[k] = share = max(mass / node.weight, _LEAST_SHARE) if mass > 0 else 0.0
         if share > 0:
             impurity += -share * math.log(share) if is_entropy else share * (1.0 - share)
@@ -166,7 +165,11 @@ def summarise_numbers(
                 deviation += weight * y
             else:
                 excess = weight * (y - mean)
-                impurity, deviation, residual = impurity + excess * (y - mean), deviation + abs(excess), residual + excess
+                impurity, deviation, residual = (
+                    impurity + excess * (y - mean),
+                    deviation + abs(excess),
+                    residual + excess,
+                )
         value[output] = mean + residual / total  # what the first sum lost to rounding
         impurity, spread = max(impurity - residual * (residual / total), 0.0), max(spread, deviation)
     node.impurity = impurity / node.weight / n_outputs

@@ -110,9 +110,7 @@ def _has_sound_shapes(store: TreeStore) -> bool:
 def checked(store: TreeStore, n_features: int) -> tuple[TreeStore, Array, Array]:
     """A store, which may have come from a file, made safe to index; with each feature's kind and each tree's plan."""
     damaged = ValueError("The model's trees are damaged: a node points outside the model.")
-    store = TreeStore(
-        *(readonly(np.require(a, dtype, ["C", "A", "E"])) for a, dtype in zip(store, _DTYPES, strict=True))
-    )
+    store = TreeStore(*(readonly(np.ascontiguousarray(a, dtype)) for a, dtype in zip(store, _DTYPES, strict=True)))
     if not _has_sound_shapes(store):
         raise damaged
     kinds, plans = np.zeros(n_features, np.uint8), np.empty((store.n_trees, 3), np.int64)
