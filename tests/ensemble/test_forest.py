@@ -163,7 +163,10 @@ def test_read_only_input_with_missing_values(rng):
 @pytest.mark.parametrize("kind", FORESTS)
 def test_categories_survive_members_and_saving(rng, kind, tmp_path):
     codes = rng.integers(50, size=(1500, 2))
-    X, y = pd.DataFrame(codes.astype(str), columns=["a", "b"]).assign(c=rng.random(1500)), (codes % 3).max(axis=1)
+    X, y = (
+        pd.DataFrame(codes, columns=["a", "b"]).astype("category").assign(c=rng.random(1500)),
+        (codes % 3).max(axis=1),
+    )
     forest = kind(30, categorical_features="from_dtype", random_state=0).fit(X[:1000], y[:1000])
     assert forest.score(X[1000:], y[1000:]) > 0.85
     assert np.mean([outputs(tree, X) for tree in forest], axis=0) == pytest.approx(outputs(forest, X))
