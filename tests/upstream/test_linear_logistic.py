@@ -20,7 +20,7 @@ EXPECTED_FAILURES = {
     "test_logreg_predict_proba_multinomial": "calls the private _predict_proba_lr",
     "test_lr_penalty_l1ratio_incompatible": "gives the same warning in other words",
     "test_max_iter": "gives the same warning in other words",
-    "test_newton_cholesky_fallback_to_lbfgs": "expects a fallback on unscaled data, which needs none",
+    "test_newton_cholesky_fallback_to_lbfgs": "expects the warning of a fallback to L-BFGS, which is never needed",
     "test_penalty_deprecated[LogisticRegression]": "penalty, l1_ratio=None and n_jobs are not deprecated here",
 }
 UNRELATED = [

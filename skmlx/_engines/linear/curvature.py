@@ -169,7 +169,7 @@ class Coupled(Preconditioner):
         blocks += shared[None, :, None, :]
         ridge = objective.l2[: self._width, 0]
         ridge = np.where(
-            ridge, ridge, _floor(shared.diagonal(), objective.weights.sum(), np.append(centre, 0)[: self._width])
+            ridge, ridge, _floor(shared.diagonal(), objective.mass, np.append(centre, 0)[: self._width])
         )
         self._factors = definite_cholesky(hessian, np.tile(ridge, n_classes))
 

@@ -18,6 +18,7 @@ from skmlx._runtime.jit import Array
 _FIRST_WORKING_SET = 100
 _CROWDED = 0.7  # the share of a working set that ends up active
 _GRAM_ROWS_PER_EPOCH, _TYPICAL_EPOCHS = 16, 12
+_STAGES = np.geomspace(0.05, 0.05 / 3**5, 6)  # of the least L1 penalty that zeroes everything
 _NEARLY_EXACT = 1e-10
 _CHEAP_GRAM, _CHEAP_ENTRIES = 500, 2**17
 
@@ -173,6 +174,17 @@ class WorkingSetLasso(LassoProblem):
         return max(1, epochs)
 
     def _descend(self, penalty: Penalty, goal: Goal, settings: Settings) -> tuple[int, float]:
+        # From zero, a weak penalty floods a wide problem with columns that are slow to leave: approach it by stages.
+        epochs, strongest = 0, np.abs(self.linear).max()
+        if penalty.l1 and not self.w.any() and self._design.n_columns > self._design.n_rows:
+            for share in _STAGES[_STAGES * strongest > 3 * penalty.l1]:
+                rough = goal._replace(gap=max(goal.gap, share * self.target_square / 100), movement=np.inf)
+                stage = Penalty(share * strongest, penalty.l2)
+                epochs += self._converge(stage, rough, (settings.max_epochs - epochs) // 4, False)[0]
+        spent, gap = self._converge(penalty, goal, settings.max_epochs - epochs, settings.is_final)
+        return epochs + spent, gap
+
+    def _converge(self, penalty: Penalty, goal: Goal, max_epochs: int, admits_all: bool) -> tuple[int, float]:
         epochs, is_exact = 0, True
         while True:
             gap = duality_gap(self._gradient, self.linear, *penalty, self.w, goal)
@@ -182,8 +194,8 @@ class WorkingSetLasso(LassoProblem):
             missed = pull > penalty.l1
             missed[self._members] = False
             n_missed = int(np.count_nonzero(missed))
-            is_settled = gap <= goal.gap and not (settings.is_final and n_missed and epochs)
-            if epochs >= settings.max_epochs or (is_exact and (is_settled or (epochs and not n_missed))):
+            is_settled = gap <= goal.gap and not (admits_all and n_missed and epochs)
+            if epochs >= max_epochs or (is_exact and (is_settled or (epochs and not n_missed))):
                 return epochs, gap
             n_active, is_exact = int(np.count_nonzero(self.w)), True
             if n_missed:
@@ -201,7 +213,7 @@ class WorkingSetLasso(LassoProblem):
             if not len(self._members):
                 return epochs, gap
             inner = goal if is_exact else goal._replace(gap=max(goal.gap, gap / 20), movement=np.inf)
-            epochs += self._solve_working_set(penalty, inner, settings.max_epochs - epochs)
+            epochs += self._solve_working_set(penalty, inner, max_epochs - epochs)
 
 
 def prefers_gram(design: Design, n_solves: int) -> bool:

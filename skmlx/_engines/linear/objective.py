@@ -81,6 +81,10 @@ class Objective:
     intercept_scale: float
 
     @functools.cached_property
+    def mass(self) -> float:
+        return float(self.weights.sum())
+
+    @functools.cached_property
     def l1(self) -> Array:
         """(n_columns + 1, 1)"""
         return self._per_coefficient(self.penalty.l1, self.intercept_scale)
@@ -129,5 +133,5 @@ class Objective:
         return self.weights[:, None] * point.bends * (1 - point.bends) if self.loss == SOFTMAX else point.bends
 
     def negligible(self, point: Point, tol: float) -> float:
-        """A gain too small to pursue. The floor lets an unpenalised fit of separable classes end."""
-        return max(tol, 1e-28) * (point.value + (0.0 if any(self.penalty) else 1e-4 * self.weights.sum()))
+        """A gain too small to pursue. The floor ends a fit of separable classes with little or no penalty."""
+        return max(tol, 1e-28) * (point.value + (1e-7 if any(self.penalty) else 1e-4) * self.mass)
