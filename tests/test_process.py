@@ -56,9 +56,9 @@ def test_a_parallel_search_fills_a_cold_cache_and_survives_damage_to_it(tmp_path
     assert run_python("-c", SEARCH, SKMLX_CACHE_DIR=tmp_path) == cold
 
 
-@pytest.mark.slow
 def test_a_search_needs_no_writable_cache():
-    assert run_python("-c", SEARCH, SKMLX_CACHE_DIR=ROOT / "README.md/cache") == run_python("-c", SEARCH)
+    serial = SEARCH.replace("n_jobs=2", "n_jobs=1")
+    assert run_python("-c", serial, SKMLX_CACHE_DIR=ROOT / "README.md/cache") == run_python("-c", serial)
 
 
 ENDLESS = """

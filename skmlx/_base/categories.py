@@ -4,6 +4,7 @@ An estimator keeps one entry for each feature: the sorted array of its categorie
 In the encoded matrix a category is its number, and a missing or unseen one is NaN.
 """
 
+import itertools
 from numbers import Number
 from typing import Any
 
@@ -15,6 +16,7 @@ from skmlx._base.inputs import check_features, check_matrix, check_names, check_
 from skmlx._runtime.jit import Array
 
 Categories = list[Array | None] | None
+_MOST_STRAY_WORDS, _MOST_LEVELS_BESIDE_STRAYS = 3, 20  # such as "?" or "n/a" among measurements
 _WRONG_KIND = "categorical_features must be an array-like of bool, int or str, got:"
 
 
@@ -25,7 +27,7 @@ def _is_missing(value: Any) -> bool:
 class _ArrayColumn:
     """A column of an array, with the interface of a frame's."""
 
-    is_categorical = False
+    is_text = is_category = False
 
     def __init__(self, name: int, values: Array) -> None:
         self.name, self._values = name, values
@@ -60,16 +62,29 @@ def _columns(X: Any, estimator: Any) -> tuple[list[Any], int]:
 
 
 def _names(levels: Array) -> Array:
-    """Levels as a plain array: of numbers if they all are numbers, and otherwise of their text."""
-    if levels.dtype.kind in "biufU":
+    """Levels as a plain array: of numbers if they all are numbers, and otherwise of their text, as objects."""
+    if levels.dtype.kind in "biuf":
         return levels
     if levels.dtype.kind in "mM":
-        return levels.astype(f"{levels.dtype.kind}8[ns]").astype(str)
+        levels = levels.astype(f"{levels.dtype.kind}8[ns]").astype(str)
     items = levels.tolist()
     if all(isinstance(item, Number | np.bool_) for item in items):
         numbers = np.array(items)
         return numbers.astype(np.float64) if numbers.dtype == object else numbers
-    return np.array([str(item) for item in items])
+    return np.array([str(item) for item in items], object)
+
+
+def _look_up(names: Array, known: Array) -> Array:
+    """The place of each name among the known ones, or NaN."""
+    if (names.dtype == object) != (known.dtype == object):  # a column of mixed types has numbers among its text
+        if names.dtype == object:
+            return np.full(len(names), np.nan)
+        names = names.astype(str).astype(object)
+    elif names.dtype.kind == known.dtype.kind == "f":  # 0.1 is 0.1 at either precision
+        narrower = min(names.dtype, known.dtype, key=lambda dtype: dtype.itemsize)
+        names, known = names.astype(narrower), known.astype(narrower)
+    nearest = np.searchsorted(known, names).clip(max=len(known) - 1)
+    return np.where(known[nearest] == names, nearest, np.nan)
 
 
 def _encode(column: Any, known: Array | None) -> tuple[Array, Array]:
@@ -80,16 +95,37 @@ def _encode(column: Any, known: Array | None) -> tuple[Array, Array]:
         present = np.zeros(len(names) + 1, bool)
         present[codes] = True
         known = np.unique(names[present[:-1]])
-    numbers = np.full(len(names) + 1, np.nan)  # code -1 takes the last
-    if len(known) and (names.dtype.kind == "U") == (known.dtype.kind == "U"):
-        nearest = np.searchsorted(known, names).clip(max=len(known) - 1)
-        numbers[:-1] = np.where(known[nearest] == names, nearest, np.nan)
-    elif len(known) and (codes >= 0).any():
+    if not len(known):
+        return np.full(len(codes), np.nan), known
+    places = _look_up(names, known)
+    if (names.dtype == object) != (known.dtype == object) and np.isnan(places).all() and (codes >= 0).any():
         raise ValueError(
-            f"The categories of column {column.name!r} were like {known[0].item()!r} in fit, and are now like "
-            f"{names[codes.max()].item()!r}. Give them the same type."
+            f"The categories of column {column.name!r} were like {known.item(0)!r} in fit, and are now like "
+            f"{names.item(codes.max())!r}. Give them the same type."
         )
-    return numbers[codes], known
+    return np.append(places, np.nan)[codes], known  # code -1 takes the last
+
+
+def _is_number(text: Any) -> bool:
+    try:
+        float(text)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _holds_categories(column: Any) -> bool:
+    """A column of text does, unless it is numbers written out."""
+    if not column.is_text:
+        return column.is_category
+    levels = column.levels_and_codes()[0]
+    words = list(itertools.islice(itertools.filterfalse(_is_number, levels), _MOST_STRAY_WORDS + 1))
+    if 0 < len(words) <= _MOST_STRAY_WORDS and len(levels) > _MOST_LEVELS_BESIDE_STRAYS:
+        raise ValueError(
+            f"Column {column.name!r} holds numbers, but also {words}. Convert it to numbers with those as missing, "
+            "or to a category type."
+        )
+    return bool(words) or not len(levels)
 
 
 def category_numbers(values: Array, known: Array) -> Array:
@@ -100,7 +136,7 @@ def category_numbers(values: Array, known: Array) -> Array:
 def _marked_columns(wanted: Any, columns: list[Any]) -> Array:
     """The mask that a `categorical_features` parameter stands for."""
     if isinstance(wanted, str):
-        return np.array([column.is_categorical for column in columns], bool)
+        return np.array([_holds_categories(column) for column in columns], bool)
     wanted, n_features = np.asarray(wanted), len(columns)
     if wanted.dtype == bool:
         if wanted.shape != (n_features,):
@@ -137,7 +173,7 @@ def _encode_table(columns: list[Any], n_rows: int, marked: Any, known: list[Any]
 def fit_table(estimator: Any, X: Any, categorical_features: Any, **checks: Any) -> tuple[Any, Categories]:
     """`check_features` for training data that may have categories. Returns the matrix and the categories.
 
-    `categorical_features` is None, "from_dtype" (category and text columns), a mask, indices or names.
+    `categorical_features` is None, "from_dtype" (categories, and text that is not numbers), a mask, indices or names.
     """
     from_dtype = isinstance(categorical_features, str)
     if categorical_features is not None and (is_frame(X) if from_dtype else np.size(categorical_features)):

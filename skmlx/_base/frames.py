@@ -13,8 +13,10 @@ class PandasColumn:
     def __init__(self, name: Any, series: Any) -> None:
         self.name, self._series = name, series
         dtype = series.dtype
-        self.is_float32 = dtype.kind == "f" and dtype.itemsize == 4
-        self.is_categorical = dtype.kind in "OUS" and (dtype.name == "category" or self._holds_text())
+        self.is_float32 = dtype.kind == "f" and getattr(dtype, "subtype", dtype).itemsize == 4
+        self.is_category = dtype.kind == "O" and dtype.name == "category"
+        self.is_text = dtype.kind in "OUS" and not self.is_category and self._holds_text()
+        self._factorized: tuple[Array, Array] | None = None
 
     def _holds_text(self) -> bool:
         """Object columns also hold booleans with gaps, decimals and numbers."""
@@ -27,46 +29,48 @@ class PandasColumn:
             return series.values
         if series.dtype.kind in "mMc":
             raise TypeError(f"its type is {series.dtype}")
-        if series.dtype.name == "category":
+        if self.is_category:
             levels, codes = self.levels_and_codes()
             return np.append(levels.astype(np.float64), np.nan)[codes]
         return series.to_numpy(np.float64, na_value=np.nan)
 
     def levels_and_codes(self) -> tuple[Array, Array]:
         """Distinct values in any order, and each row's index into them; -1 where it is missing."""
-        if self._series.dtype.name == "category":
+        if self.is_category:
             levels, codes = self._series.array.categories, self._series.array.codes
             if len(levels) > 16 * len(codes) and codes.min(initial=0) >= 0:  # a few rows need not convert them all
                 return levels.array.take(codes).to_numpy(), np.arange(len(codes))
             return levels.to_numpy(), codes
-        codes, levels = self._series.factorize()
-        return levels.to_numpy(), codes
+        if self._factorized is None:
+            codes, levels = self._series.factorize()
+            self._factorized = levels.to_numpy(), codes
+        return self._factorized
 
 
 class NarwhalsColumn:
     def __init__(self, series: nw.Series[Any]) -> None:
         self.name, self._series = series.name, series
         self.is_float32 = series.dtype == nw.Float32
-        self.is_categorical = series.dtype in (nw.Categorical, nw.Enum, nw.String)
+        self.is_category, self.is_text = series.dtype in (nw.Categorical, nw.Enum), series.dtype == nw.String
 
     def numbers(self) -> Array:
         series = self._series
         if series.dtype.is_temporal() or series.dtype.is_nested():
             raise TypeError(f"its type is {series.dtype}")
-        if self.is_categorical:
+        if self.is_category or self.is_text:
             levels, codes = self.levels_and_codes()
             return np.append(levels.astype(np.float64), np.nan)[codes]
         return (series if series.dtype.is_float() else series.cast(nw.Float64)).to_numpy()
 
     def levels_and_codes(self) -> tuple[Array, Array]:
-        series = self._series.cast(nw.String) if self.is_categorical else self._series
+        series = self._series.cast(nw.String) if self.is_category else self._series
         if series.dtype.is_float():
             series = series.fill_nan(None)
         levels = series.drop_nulls().unique().to_list()
         if not levels:
             return np.empty(0), np.full(len(series), -1)
         codes = series.replace_strict(levels, range(len(levels)), default=-1, return_dtype=nw.Int32)
-        return np.array(levels, object), codes.fill_null(-1).to_numpy()
+        return np.array(levels, np.float32 if self.is_float32 else object), codes.fill_null(-1).to_numpy()
 
 
 def _is_pandas(X: Any) -> bool:
@@ -95,6 +99,13 @@ def column_numbers(column: Any) -> Array:
         return column.numbers()
     except (TypeError, ValueError) as error:
         raise type(error)(f"Column {column.name!r} cannot be used as numbers: {error}. Encode it first.") from error
+
+
+def is_sparse_frame(X: Any) -> bool:
+    """Whether every column of a pandas frame is sparse, with zero for what it leaves out."""
+    if not _is_pandas(X) or not X.shape[1]:
+        return False
+    return all(isinstance(dtype, sys.modules["pandas"].SparseDtype) and dtype.fill_value == 0 for dtype in X.dtypes)
 
 
 def numeric_matrix(X: Any) -> Array:

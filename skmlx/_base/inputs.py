@@ -8,7 +8,7 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from skmlx._base.frames import column_names, is_frame, numeric_matrix
+from skmlx._base.frames import column_names, is_frame, is_sparse_frame, numeric_matrix
 from skmlx._base.sklearn_private import check_feature_names, check_sample_weight, check_y
 from skmlx._base.sparse_input import canonical, check_structure
 from skmlx._runtime.jit import Array
@@ -83,7 +83,10 @@ def check_matrix(
         if X.format in accept_sparse and _is_ready(X.data, X.shape, dtypes, finite, min_rows):
             return canonical(X)
     elif is_frame(X):
-        return check_matrix(numeric_matrix(X), estimator, dtypes=dtypes, finite=finite, min_rows=min_rows, name=name)
+        X = X.sparse.to_coo() if accept_sparse and is_sparse_frame(X) else numeric_matrix(X)
+        return check_matrix(
+            X, estimator, accept_sparse=accept_sparse, dtypes=dtypes, finite=finite, min_rows=min_rows, name=name
+        )
     elif isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(X.dtype if X.dtype in dtypes else dtypes[0]), np.nan)
     X = check_array(
@@ -137,6 +140,8 @@ def encode_labels(y: Array) -> tuple[Array, Array]:
         if all(isinstance(label, str) for label in distinct):  # hashing beats sorting objects
             number_of = {label: number for number, label in enumerate(sorted(distinct))}
             return np.array(list(number_of), object), np.fromiter(map(number_of.__getitem__, labels), np.intp, len(y))
+        if all(isinstance(label, int | np.integer | np.bool_) for label in distinct):
+            return np.unique(labels, return_inverse=True)
         if None in distinct:
             raise ValueError("y has missing labels (None). Drop those rows.")
     check_classification_targets(y)

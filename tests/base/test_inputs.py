@@ -127,3 +127,29 @@ def test_bad_targets_weights_and_sizes_name_their_cause():
         check_target(Reader(), np.array([1, None]), 2, numeric=True)
     with pytest.raises(ValueError, match=r"The matrix needs 1,024,000\.0 GiB.*Sample"):
         require_memory(1000 * 2**40, "The matrix", "Sample the rows.")
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_numbers_written_as_text_are_numbers_unless_a_word_strays_among_them(frame):
+    texts = [f"{number / 4}" for number in range(30)]
+    reader = Reader().fit(frame({"size": [*texts, None], "grade": ["1", "2", "3+"] * 10 + ["1"]}), "from_dtype")
+    np.testing.assert_array_equal(reader.X_[:, 0], [*np.arange(30) / 4, NAN])
+    assert (reader.categories_[0], reader.categories_[1].tolist()) == (None, ["1", "2", "3+"])
+    with pytest.raises(ValueError, match=r"'size' holds numbers, but also \['\?'\]"):
+        Reader().fit(frame({"size": [*texts, "?"]}), "from_dtype")
+
+
+def test_categories_match_whatever_the_batch_or_the_precision():
+    mixed = pd.DataFrame({"code": [1, 2, "a", "b" * 10_000]})
+    reader = Reader().fit(mixed, "from_dtype")
+    assert [reader.read(mixed[i : i + 1]).item() for i in range(4)] == [0, 1, 2, 3]
+    assert reader.categories_[0].nbytes < 100
+    tenths = np.array([[0.1], [0.2]])
+    assert Reader().fit(tenths, [0]).read(tenths.astype(np.float32)).tolist() == [[0], [1]]
+
+
+def test_a_sparse_frame_stays_sparse_only_if_its_gaps_are_zeros():
+    dummies = pd.get_dummies(pd.Series(["a", "b"]), sparse=True)
+    assert Reader().fit(dummies, "from_dtype").X_.toarray().tolist() == [[1, 0], [0, 1]]
+    gappy = pd.DataFrame({"a": pd.arrays.SparseArray([1.0, NAN])})
+    np.testing.assert_array_equal(Reader().fit(gappy, "from_dtype").X_, [[1], [NAN]])

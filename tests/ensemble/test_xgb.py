@@ -228,3 +228,56 @@ def test_held_out_scores_reach_xgboosts(name):
         for model in both("binary", n_estimators=30, enable_categorical=True)
     )
     assert ours > theirs - 0.003
+
+
+@pytest.mark.parametrize(
+    ("target", "objective"), [("binary", squared), ("classes", "multi:softmax"), ("classes", "multi:softprob")]
+)
+def test_a_metric_function_is_given_what_xgboost_gives_it(target, objective):
+    seen = []
+    for model in both(
+        target, n_estimators=1, max_depth=2, objective=objective, eval_metric=lambda y, p: seen.append(p) or 0
+    ):
+        model.fit(X, TARGETS[target], eval_set=[(X[:50], TARGETS[target][:50])], verbose=False)
+    np.testing.assert_allclose(*seen, rtol=1e-4)
+
+
+def test_idioms_from_xgboost_scripts():
+    with pytest.warns(UserWarning, match="use_label_encoder has no effect"):
+        model = XGBClassifier(n_estimators=2, use_label_encoder=False, eval_metric="logloss").set_params(eta=0.1)
+    model.fit(X, TARGETS["classes"].astype(object), WEIGHTS[:, None])
+    plain = XGBClassifier(n_estimators=2, learning_rate=0.1).fit(X, TARGETS["classes"], sample_weight=WEIGHTS)
+    np.testing.assert_array_equal(model.predict_proba(X), plain.predict_proba(X))
+
+
+def test_the_squared_log_error_starts_where_it_can_learn():
+    counts = np.exp(4 * X[:300, 0] + 1).round()
+    ours, theirs = (
+        model.fit(X[:300], counts).predict(X[:300]) for model in both("real", objective="reg:squaredlogerror")
+    )
+    np.testing.assert_allclose(ours, theirs, rtol=0.02)
+
+
+def test_the_stand_in_for_missing_holds_for_categories_and_after_set_params():
+    column, target = np.array([[1], [2], [-9]] * 20), [0, 10, 50] * 20
+    for model in (XGBRegressor(feature_types=["c"], missing=-9), XGBRegressor(missing=-9)):
+        assert model.fit(column, target).predict([[-9], [np.nan]]) == pytest.approx([50, 50], abs=0.01)
+    assert model.set_params(missing=2).predict([[2]]) == pytest.approx([50], abs=0.01)
+
+
+def test_ambiguous_input_is_refused():
+    sizes = pd.DataFrame({"size": pd.Categorical([1, 2, 3] * 9)})
+    model = XGBRegressor(n_estimators=1).fit(sizes, y[:27])
+    with pytest.raises(ValueError, match="categories or their codes"):
+        model.predict(np.array([[1]]))
+    with pytest.raises(ValueError, match="earlier fit lacked, such as 4"):
+        XGBRegressor().fit(pd.DataFrame({"size": pd.Categorical([1, 4])}), y[:2], xgb_model=model)
+    with pytest.raises(ValueError, match="another scale"):
+        XGBRegressor(objective="count:poisson").fit(sizes, y[:27], xgb_model=model)
+    with pytest.raises(ValueError, match="feature names should match"):
+        XGBRegressor(n_estimators=1).fit(pd.DataFrame(X), y).predict(pd.DataFrame(X).iloc[:, ::-1])
+
+
+def test_a_diverging_median_fit_ends_with_an_error():
+    with pytest.raises(ValueError, match="Lower learning_rate"):
+        XGBRegressor(objective="reg:absoluteerror", learning_rate=1e6).fit(X, y)

@@ -33,6 +33,8 @@ def _select_quantile(values: Array, weights: Array, wanted: float, slack: float)
     low, high, above = 0, len(values), np.inf
     while True:
         pivot = values[(low + high) >> 1]
+        if not math.isfinite(pivot):  # the fit has diverged, which the driver reports
+            return pivot
         n_below, weight_below = _move_below_first(values[low:high], weights[low:high], pivot)
         if n_below and weight_below >= wanted - slack:
             high, above = low + n_below, pivot

@@ -19,7 +19,7 @@ STATE = record_type(
     "parts_per_job",
 )
 # A job builds one node's histogram from its rows, and derives its sibling's (or -1) by subtraction. A large node is
-# built in pieces, whose extra histograms are `piece_slots[first_piece:last_piece]`.
+# built in pieces, whose extra histograms are listed in `queues` from `first_piece` to `last_piece`.
 JOB = record_type("built derived first_piece last_piece")
 # Rows from `start` to `stop` and features from `first` to `last`, of a job or, in PARTITION, a node.
 TASK = record_type("owner start stop first last slot")

@@ -1,12 +1,13 @@
 """What the four boosters share: reading data for the engine, holding its trees, and predicting from them."""
 
+import copy
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from skmlx._base.categories import Categories, check_table, fit_table
+from skmlx._base.categories import Categories, category_numbers, check_table, fit_table
 from skmlx._base.device import check_device_features, like_input, uses_gpu
 from skmlx._base.estimator import Estimator
 from skmlx._engines.boosting.driver import Boosting
@@ -29,7 +30,6 @@ class BaseBooster(Estimator):
     _statistics: NodeStatistics
     _baseline: Array  # (n_outputs,): the raw prediction before any tree
     _categories: Categories
-    _missing = np.nan  # another value that means NaN
 
     classes_: Array
     device: Any
@@ -41,6 +41,11 @@ class BaseBooster(Estimator):
         return tags
 
     @property
+    def _missing(self) -> float:
+        """Another value that means NaN."""
+        return np.nan
+
+    @property
     def _n_rounds(self) -> int:
         self._require_fitted()
         return self._trees.n_trees // len(self._baseline)
@@ -49,22 +54,24 @@ class BaseBooster(Estimator):
         if "_trees" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
 
-    def _read_training_features(self, X: Any, categorical_features: Any) -> Any:
-        if uses_gpu(self, X) and is_device_array(X):
-            if categorical_features is None or isinstance(categorical_features, str):
-                self._categories = None
-                return check_device_features(self, X, reset=True, finite=False)
+    def _is_on_device(self, X: Any, has_categories: bool) -> bool:
+        on_device = uses_gpu(self, X) and is_device_array(X)
+        if on_device and has_categories:
             raise TypeError("Categories are matched by name on the host. Pass X as a NumPy array or a data frame.")
-        X, self._categories = fit_table(self, X, categorical_features, accept_sparse=("csr", "csc"), finite=False)
+        return on_device
+
+    def _read_training_features(self, X: Any, categorical_features: Any) -> Any:
+        if self._is_on_device(X, not isinstance(categorical_features, str | None)):
+            X, self._categories = check_device_features(self, X, reset=True, finite=False), None
+        else:
+            X, self._categories = fit_table(self, X, categorical_features, accept_sparse=("csr", "csc"), finite=False)
         if max(X.shape[1], self._n_categories().max()) >= INDEX_MASK or X.shape[0] >= 2**31:
             raise ValueError(f"Boosting takes fewer than 2**31 rows, and {INDEX_MASK:,} features or categories.")
         return X
 
     def _read_features(self, X: Any) -> Any:
-        if uses_gpu(self, X) and is_device_array(X):
-            if self._categories is None:
-                return check_device_features(self, X, reset=False, finite=False)
-            raise TypeError("Categories are matched by name on the host. Pass X as a NumPy array or a data frame.")
+        if self._is_on_device(X, self._categories is not None):
+            return check_device_features(self, X, reset=False, finite=False)
         return check_table(self, X, self._categories, accept_sparse=("csr",), finite=False)
 
     def _n_categories(self) -> Array:
@@ -72,14 +79,29 @@ class BaseBooster(Estimator):
             return np.full(self.n_features_in_, -1)
         return np.array([-1 if known is None else len(known) for known in self._categories])
 
-    def _forget_unused_categories(self, X: Any, rows: Array) -> None:
-        """Renumber our own copy X as if it had only these rows: a category that they lack is unseen."""
-        for j, known in enumerate(self._categories or []):
+    def _keep_categories_of(self, X: Any, rows: Array | None) -> None:
+        """Forget categories that these rows lack or that stand for missing, and renumber our own copy X to match."""
+        if self._categories is None or (rows is None and self._missing != self._missing):
+            return
+        for j, known in enumerate(self._categories):
             if known is not None:
                 codes = np.nan_to_num(X[:, j], nan=len(known)).astype(np.intp)
-                used = np.bincount(codes[rows], minlength=len(known))[: len(known)] > 0
-                X[:, j] = np.append(np.where(used, used.cumsum() - 1, np.nan), np.nan)[codes]
-                self._categories[j] = known[used]  # type: ignore[index]
+                counts = np.bincount(codes if rows is None else codes[rows], minlength=len(known))
+                kept = (counts[: len(known)] > 0) & (known != self._missing)
+                X[:, j] = np.append(np.where(kept, kept.cumsum() - 1, np.nan), np.nan)[codes]
+                self._categories[j] = known[kept]
+
+    def _refuse_new_categories(self, X: Any, rows: Array | None) -> None:
+        """The earlier trees have no side for them, and treating them as missing would merge them unnoticed."""
+        if self._categories is None:
+            return
+        afresh = copy.copy(self)
+        afresh._keep_categories_of(afresh._read_training_features(X, self._n_categories() >= 0), rows)
+        for j, (known, found) in enumerate(zip(self._categories, afresh._categories or [], strict=True)):
+            if known is not None and found is not None and len(new := found[np.isnan(category_numbers(found, known))]):
+                raise ValueError(
+                    f"Column {j} has categories that the earlier fit lacked, such as {new.item(0)!r}. Fit afresh."
+                )
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})

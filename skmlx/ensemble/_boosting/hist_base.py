@@ -104,8 +104,9 @@ class BaseHistBooster(BaseBooster):
             self._seed = int(check_random_state(self.random_state).randint(2**32 - 1, dtype=np.uint64))
             self.train_score_, self.validation_score_ = np.empty(0), np.empty(0)
             self.is_categorical_ = None if self._categories is None else self._n_categories() >= 0
-            if rows is not None:
-                self._forget_unused_categories(features, rows)
+            self._keep_categories_of(features, rows)
+        else:
+            self._refuse_new_categories(X, rows)
         self._fitted_loss = {"loss": self.loss, "quantile": getattr(self, "quantile", None)}
         self._is_weighted = sample_weight is not None
         loss = self._resolve_loss()

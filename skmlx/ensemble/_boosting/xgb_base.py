@@ -1,7 +1,6 @@
 """Fitting and inspection for XGBoost's scikit-learn interface."""
 
 import copy
-from collections.abc import Sequence
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -9,17 +8,18 @@ from sklearn.base import is_classifier
 
 from skmlx._base.device import like_input, on_host
 from skmlx._base.estimator import all_or_nothing
+from skmlx._base.frames import column_names, is_frame
 from skmlx._base.inputs import check_matrix, check_weights, draw_seed
 from skmlx._base.progress import progress
 from skmlx._base.sklearn_private import fit_context
 from skmlx._engines.boosting.driver import Boosting
-from skmlx._engines.boosting.problem import Dataset, Problem, Watched
+from skmlx._engines.boosting.problem import Dataset, Problem
 from skmlx._engines.trees.store import LEAF
 from skmlx._math.links import inverse_link
 from skmlx._math.losses import SOFTMAX, Loss
 from skmlx._runtime.jit import Array
 from skmlx.ensemble._boosting.base import BaseBooster, make_dataset, model_attributes, weighty_rows
-from skmlx.ensemble._boosting.xgb_metrics import Metric, resolve_metrics
+from skmlx.ensemble._boosting.xgb_metrics import Evaluation, resolve_metrics
 from skmlx.ensemble._boosting.xgb_objectives import Objective, resolve_objective
 from skmlx.ensemble._boosting.xgb_options import (
     CONSTRAINTS,
@@ -28,49 +28,56 @@ from skmlx.ensemble._boosting.xgb_options import (
     make_constraints,
     make_settings,
     resolve_options,
+    translated,
 )
 
-_COLUMN_RECORDS = ("n_features_in_", "feature_names_in_", "_categories", "classes_")
-
-
-class _Evaluation:
-    """The scores of the `eval_set`s round by round, and the best round by the last of them."""
-
-    def __init__(self, sets: Sequence[tuple[Dataset, Watched]], metrics: list[Metric], loss: Loss) -> None:
-        self._sets, self._metrics, self._loss = sets, metrics, loss
-        self.history: dict[str, dict[str, list[float]]] = {
-            f"validation_{i}": {metric.name: [] for metric in metrics} for i in range(len(sets))
-        }
-        self.best_round, self.best_score = -1, np.nan
-
-    def record(self, round_: int) -> None:
-        for (dataset, watched), scores in zip(self._sets, self.history.values(), strict=True):
-            predictions = None
-            for metric in self._metrics:
-                if metric.from_mean_loss:
-                    score = float(metric.from_mean_loss(watched.mean_loss()))
-                else:
-                    predictions = inverse_link(self._loss, watched.raw().copy()) if predictions is None else predictions
-                    score = metric.compute(dataset.y.T, predictions, dataset.weights)
-                scores[metric.name].append(score)
-        if self.best_round < 0 or (score > self.best_score if metric.higher_is_better else score < self.best_score):
-            self.best_round, self.best_score = round_, score
-
-    def line(self, step: int) -> str:
-        scores = (
-            f"{name}-{metric}:{values[-1]:.5f}" for name, of in self.history.items() for metric, values in of.items()
-        )
-        return "\t".join([f"[{step}]", *scores])
+_COLUMN_RECORDS = (
+    "n_features_in_",
+    "feature_names_in_",
+    "_column_labels",
+    "_categories",
+    "_names_categories",
+    "classes_",
+)
 
 
 class BaseXGBooster(BaseBooster):
     _parameter_constraints = CONSTRAINTS
     _records = BaseBooster._records | {"_loss": Loss}
     _loss: Loss
+    _column_labels: list[str] | None
+    _names_categories: bool  # whether they came from a frame, not from `feature_types`
 
     def _read_targets(self, y: Any, n_rows: int, *, reset: bool) -> Array:
         """Numbers for the loss, (n_rows, n_targets)."""
         raise NotImplementedError
+
+    @property
+    def _missing(self) -> float:
+        return np.nan if self.missing is None else float(self.missing)
+
+    def set_params(self, **params: Any) -> Self:
+        """Also takes the native library's other names, such as `eta`."""
+        return super().set_params(**translated(params))
+
+    def _read_training_features(self, X: Any, categorical_features: Any) -> Any:
+        self._column_labels, self._names_categories = (
+            _other_labels(X),
+            categorical_features is not None and self.feature_types is None,
+        )
+        return super()._read_training_features(X, categorical_features)
+
+    def _read_features(self, X: Any) -> Any:
+        """Also refuse what XGBoost would read differently from scikit-learn, whose rules the rest follows."""
+        if self._column_labels and _other_labels(X) not in (None, self._column_labels):
+            raise ValueError(f"The feature names should match those in fit, in order: {self._column_labels}.")
+        if self._categories is not None and self._names_categories and not is_frame(X):
+            for j, known in enumerate(self._categories):
+                if known is not None and known.dtype != object and not np.array_equal(known, np.arange(len(known))):
+                    raise ValueError(
+                        f"In an array, column {j} could hold categories or their codes. Pass a data frame, as in fit."
+                    )
+        return super()._read_features(X)
 
     @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
@@ -78,8 +85,8 @@ class BaseXGBooster(BaseBooster):
         self,
         X: Any,
         y: Any,
-        *,
         sample_weight: Any = None,
+        *,
         base_margin: Any = None,
         eval_set: Any = None,
         verbose: bool | int | None = True,
@@ -101,12 +108,11 @@ class BaseXGBooster(BaseBooster):
             raise ValueError("early_stopping_rounds needs an eval_set to watch.")
         earlier = self._adopt(xgb_model)
         done = self._n_rounds if earlier else 0
-        self._missing = float(options["missing"])
         features = self._read_features(X) if earlier else self._read_training_features(X, categorical_features(options))
         if self._categories is not None and not options["enable_categorical"] and options["feature_types"] is None:
             raise ValueError("X has category or text columns, and enable_categorical is False.")
         targets = self._read_targets(y, features.shape[0], reset=not earlier)
-        weights = check_weights(on_host(sample_weight), features)
+        weights = _read_weights(sample_weight, features)
         rows = weighty_rows(weights)
         kept = slice(None) if rows is None else rows
         objective = resolve_objective(options, targets.shape[1], len(self.classes_) if is_classifier(self) else None)
@@ -117,12 +123,15 @@ class BaseXGBooster(BaseBooster):
             self._baseline = objective.baseline(
                 options["base_score"], targets[kept], kept_weights, settings.positive_weight
             )
-            if rows is not None:
-                self._forget_unused_categories(features, rows)
-        elif len(objective.parameters) != len(self._baseline):
-            raise ValueError(
-                f"xgb_model has {len(self._baseline)} outputs, and this fit has {len(objective.parameters)}."
-            )
+            self._keep_categories_of(features, rows)
+        else:
+            self._refuse_new_categories(X, rows)
+            probe = np.ones(len(self._baseline))
+            same_link = np.array_equal(inverse_link(self._loss, probe), inverse_link(objective.loss, probe))
+            if len(objective.parameters) != len(self._baseline) or not same_link:
+                raise ValueError(
+                    "xgb_model predicts on another scale, or another number of outputs, than this objective."
+                )
         self._loss = objective.loss
 
         def dataset(X: Any, y: Array, weights: Array | None, margin: Any) -> Dataset:
@@ -153,9 +162,10 @@ class BaseXGBooster(BaseBooster):
                 continue
             X_eval = self._read_features(X_eval)
             y_eval = self._read_targets(y_eval, X_eval.shape[0], reset=False)
-            held_out = dataset(X_eval, y_eval, check_weights(on_host(weights_eval), X_eval), margin)
+            held_out = dataset(X_eval, y_eval, _read_weights(weights_eval, X_eval), margin)
+            objective.check(held_out.y)
             watched.append((held_out, boosting.watch(held_out)))
-        evaluation = _Evaluation(watched, resolve_metrics(options["eval_metric"], objective), self._loss)
+        evaluation = Evaluation(watched, resolve_metrics(options["eval_metric"], objective), self._loss)
         self._boost(boosting, earlier, done, options, objective, training, evaluation, int(verbose or 0), X=X, y=y)
         return self
 
@@ -167,7 +177,7 @@ class BaseXGBooster(BaseBooster):
         options: dict[str, Any],
         objective: Objective,
         training: Dataset,
-        evaluation: _Evaluation,
+        evaluation: Evaluation,
         print_period: int,
         **data: Any,
     ) -> None:
@@ -203,7 +213,7 @@ class BaseXGBooster(BaseBooster):
         model._require_fitted()
         records = {
             name: vars(model)[name]
-            for name in (*_COLUMN_RECORDS, "_trees", "_statistics", "_baseline")
+            for name in (*_COLUMN_RECORDS, "_trees", "_statistics", "_baseline", "_loss")
             if name in vars(model)
         }
         self.__dict__.pop("feature_names_in_", None)
@@ -232,6 +242,7 @@ class BaseXGBooster(BaseBooster):
         if not validate_features:  # columns then go by position
             reader = copy.copy(self)
             reader.__dict__.pop("feature_names_in_", None)
+            reader._column_labels = None
             if len(names := list(getattr(X, "columns", ()))) and all(isinstance(name, str) for name in names):
                 reader.feature_names_in_ = np.array(names, object)
         X = reader._read_features(X)
@@ -306,10 +317,27 @@ class BaseXGBooster(BaseBooster):
             "pass the estimator itself as xgb_model, and save it with pickle or joblib."
         )
 
+    def save_model(self, fname: Any) -> NoReturn:
+        """Not available: use pickle, joblib or skops."""
+        raise NotImplementedError("skmlx does not read or write XGBoost's files. Use pickle, joblib or skops.")
+
+    load_model = save_model
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def _other_labels(X: Any) -> list[str] | None:
+    """A frame's column labels if they are not text, in which case scikit-learn does not record them."""
+    labels = column_names(X)
+    return [str(label) for label in labels] if labels and not isinstance(labels[0], str) else None
+
+
+def _read_weights(weights: Any, X: Any) -> Array | None:
+    weights = on_host(weights)
+    return check_weights(np.ravel(weights) if getattr(weights, "shape", ())[1:] == (1,) else weights, X)
 
 
 def _with_extras(eval_set: Any, weights: Any, margins: Any) -> list[tuple[Any, ...]]:

@@ -2,13 +2,16 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln, xlogy
 
+from skmlx._engines.boosting.problem import Dataset, Watched
 from skmlx._math import losses
+from skmlx._math.links import inverse_link
+from skmlx._math.losses import Loss
 from skmlx._runtime.jit import Array
 
 _TINY = 1e-16
@@ -18,8 +21,10 @@ class Metric(NamedTuple):
     name: str
     compute: Callable[[Array, Array, Array | None], float]
     higher_is_better: bool = False
+    is_function: bool = False
     # Under the objective that it stands for, the metric follows from the engine's own mean loss, at less cost.
     from_mean_loss: Callable[[float], float] | None = None
+    from_raw: Callable[[Array], Array] | None = None  # what to give it in place of means or probabilities
 
 
 def _mean_of(terms: Callable[[Array, Array], Array], then: Callable[[float], float] = float) -> Any:
@@ -87,14 +92,8 @@ def _named(name: str, argument: float | None, objective: Any) -> Any:
         "auc": functools.partial(_area, _roc_area),
         "aucpr": functools.partial(_area, _precision_recall_area),
     }
-    is_multiclass = objective.loss.kind == losses.SOFTMAX
     if name not in functions or (argument is not None and name not in ("error", "tweedie-nloglik")):
         raise ValueError(f"Unknown eval_metric {name!r}. Choose from {sorted(functions)}, or pass a function.")
-    if (name in ("mlogloss", "merror")) != is_multiclass and name not in ("auc", "aucpr"):
-        raise ValueError(
-            f"eval_metric {name!r} does not fit this target. Softmax alone takes 'mlogloss' and 'merror', "
-            "and besides them only 'auc' and 'aucpr'."
-        )
     return functions[name]
 
 
@@ -111,7 +110,7 @@ def takes_weights(function: Callable[..., Any]) -> bool:
     return "sample_weight" in inspect.signature(function).parameters
 
 
-def _from_function(function: Callable[..., float]) -> Metric:
+def _from_function(function: Callable[..., float], objective: Any) -> Metric:
     name = getattr(getattr(function, "func", function), "__name__", "metric")
 
     def compute(y: Array, p: Array, weights: Array | None) -> float:
@@ -120,16 +119,58 @@ def _from_function(function: Callable[..., float]) -> Metric:
         y, p = (columns[:, 0] if columns.shape[1] == 1 else columns for columns in (y, p))
         return float(function(y, p) if weights is None else function(y, p, sample_weight=weights))
 
-    return Metric(name, compute)
+    from_raw: Any = None
+    if objective.function:  # whose link is unknown, so margins are all that can be given
+        from_raw = np.array
+    elif objective.name == "multi:softmax":
+        from_raw = functools.partial(np.argmax, axis=1, keepdims=True)
+    return Metric(name, compute, is_function=True, from_raw=from_raw)
 
 
 def resolve_metrics(wanted: Any, objective: Any) -> list[Metric]:
     """The last decides early stopping. As in XGBoost, a function comes last, and the default stays beside it."""
     wanted = [] if wanted is None else [wanted] if isinstance(wanted, str) or callable(wanted) else list(wanted)
     metrics = []
-    for full_name in [item for item in wanted if not callable(item)] or [objective.default_metric]:
+    for full_name in dict.fromkeys(item for item in wanted if not callable(item)) or [objective.default_metric]:
         name, _, argument = full_name.partition("@")
         compute = _named(name, float(argument) if argument else None, objective)
         shortcut = None if objective.function else _OWN_LOSS.get((name, objective.loss.kind))
-        metrics.append(Metric(full_name, compute, name in ("auc", "aucpr"), shortcut))
-    return metrics + [_from_function(item) for item in wanted if callable(item)]
+        metrics.append(Metric(full_name, compute, name in ("auc", "aucpr"), from_mean_loss=shortcut))
+    return metrics + [_from_function(item, objective) for item in wanted if callable(item)]
+
+
+class Evaluation:
+    """The scores of the `eval_set`s round by round, and the best round by the last of them."""
+
+    def __init__(self, sets: Sequence[tuple[Dataset, Watched]], metrics: list[Metric], loss: Loss) -> None:
+        self._sets, self._metrics, self._loss = sets, metrics, loss
+        for name in (metric.name for metric in metrics if sets and not metric.is_function):
+            if (name in ("mlogloss", "merror")) != (loss.kind == losses.SOFTMAX) and name not in ("auc", "aucpr"):
+                raise ValueError(
+                    f"eval_metric {name!r} does not fit this target. Softmax alone takes 'mlogloss' and 'merror', "
+                    "and besides them only 'auc' and 'aucpr'."
+                )
+        self.history: dict[str, dict[str, list[float]]] = {
+            f"validation_{i}": {metric.name: [] for metric in metrics} for i in range(len(sets))
+        }
+        self.best_round, self.best_score = -1, np.nan
+
+    def record(self, round_: int) -> None:
+        for (dataset, watched), scores in zip(self._sets, self.history.values(), strict=True):
+            predictions = None
+            for metric in self._metrics:
+                if metric.from_mean_loss:
+                    score = float(metric.from_mean_loss(watched.mean_loss()))
+                else:
+                    predictions = inverse_link(self._loss, watched.raw().copy()) if predictions is None else predictions
+                    given = metric.from_raw(watched.raw()) if metric.from_raw else predictions
+                    score = metric.compute(dataset.y.T, given, dataset.weights)
+                scores[metric.name].append(score)
+        if self.best_round < 0 or (score > self.best_score if metric.higher_is_better else score < self.best_score):
+            self.best_round, self.best_score = round_, score
+
+    def line(self, step: int) -> str:
+        scores = (
+            f"{name}-{metric}:{values[-1]:.5f}" for name, of in self.history.items() for metric, values in of.items()
+        )
+        return "\t".join([f"[{step}]", *scores])

@@ -8,7 +8,7 @@ import numpy as np
 
 from skmlx._engines.boosting.problem import Dataset, Derivatives
 from skmlx._math import losses
-from skmlx._math.links import best_constant, link
+from skmlx._math.links import best_constant, inverse_link, link
 from skmlx._math.losses import Loss
 from skmlx._runtime.jit import Array
 from skmlx.ensemble._boosting.xgb_metrics import takes_weights
@@ -51,6 +51,7 @@ OWNERS = {
 
 
 class Objective(NamedTuple):
+    name: str
     loss: Loss  # with a function, only its link counts
     parameters: list[float]  # the loss's, for each output
     default_metric: str
@@ -74,13 +75,19 @@ class Objective(NamedTuple):
                 scaled = weights
                 if positive_weight != 1:
                     scaled = np.where(column == 1, positive_weight, 1) * (1 if weights is None else weights)
-                constants.append(best_constant(Loss(kind, parameter), column, scaled))
+                if (
+                    kind == losses.SQUARED_LOG
+                ):  # one Newton step from 0: further out, hessians are too small to split on
+                    mean_log = np.average(np.log1p(column), weights=scaled)
+                    constants.append(np.array([mean_log / (1 + abs(mean_log))]))
+                else:
+                    constants.append(best_constant(Loss(kind, parameter), column, scaled))
             return np.concatenate(constants)
         scores = np.array(0.5 if base_score is None else base_score, np.float64, ndmin=1)
-        is_outside = (kind == losses.LOGISTIC and scores.max() >= 1) or (
-            losses.POISSON <= kind <= losses.LOGISTIC and scores.min() <= 0
+        low, high = (
+            (-np.inf, np.inf) if kind == losses.SOFTMAX else inverse_link(self.loss, np.array([-np.inf, np.inf]))
         )
-        if scores.shape not in ((1,), (n_outputs,)) or is_outside or not np.isfinite(scores).all():
+        if scores.shape not in ((1,), (n_outputs,)) or not ((low < scores) & (scores < high)).all():
             raise ValueError(
                 f"base_score={base_score} must be 1 or {n_outputs} values that the objective could predict."
             )
@@ -119,7 +126,7 @@ def resolve_objective(options: dict[str, Any], n_targets: int, n_classes: int | 
             raise ValueError(f"objective={name!r} does not fit these labels. Use 'binary:logistic', or XGBRegressor.")
         if n_classes > 2:
             kind, metric = _OBJECTIVES["multi:softprob"]
-    if options["num_class"] not in (None, n_classes):
+    if options["num_class"] not in (None, 0, n_classes if kind == losses.SOFTMAX else 1, n_classes):
         raise ValueError(
             f"num_class={options['num_class']} does not match y. Leave it out: classes are counted from y."
         )
@@ -141,4 +148,4 @@ def resolve_objective(options: dict[str, Any], n_targets: int, n_classes: int | 
         parameters = levels.tolist() * n_targets
     elif kind == losses.TWEEDIE:
         kind, metric = (kind, f"{metric}@{power}") if power > 1 else _OBJECTIVES["count:poisson"]
-    return Objective(Loss(kind, parameters[0]), parameters, metric, function, slope)
+    return Objective(name, Loss(kind, parameters[0]), parameters, metric, function, slope)

@@ -3,6 +3,7 @@
 import ast
 import functools
 import math
+import warnings
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
@@ -87,13 +88,24 @@ _RENAMED = {
     "seed": "random_state",
     "nthread": "n_jobs",
 }
+_OBSOLETE = {"use_label_encoder": "Any labels work.", "silent": "Use verbosity.", "verbose": "Pass it to fit."}
 _GONE = {
-    "use_label_encoder": "Leave it out: any labels work.",
-    "silent": "Use verbosity.",
     "gpu_id": "Use device.",
     "predictor": "Use device.",
     **dict.fromkeys(["rate_drop", "skip_drop", "one_drop", "sample_type", "normalize_type"], _ONLY["booster"][1]),
 }
+
+
+def translated(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Parameters under the estimator's names, where they came under the native library's."""
+    parameters = dict(parameters)
+    for name in parameters.keys() - _PARAMETERS.keys():
+        if name in _OBSOLETE:  # old scripts are full of these, and XGBoost too only warns
+            warnings.warn(f"{name} has no effect. {_OBSOLETE[name]}", stacklevel=3)
+            del parameters[name]
+        elif name in _RENAMED and _RENAMED[name] not in parameters:
+            parameters[_RENAMED[name]] = parameters.pop(name)
+    return parameters
 
 
 def with_native_names(init: Callable[..., None]) -> Any:
@@ -101,11 +113,10 @@ def with_native_names(init: Callable[..., None]) -> Any:
 
     @functools.wraps(init)
     def translate(self: Any, **parameters: Any) -> None:
+        parameters = translated(parameters)
         for name in parameters.keys() - _PARAMETERS.keys():
-            if name not in _RENAMED or _RENAMED[name] in parameters:
-                advice = _GONE.get(name) or f"Use {_RENAMED.get(name, 'those that get_params() lists')}."
-                raise TypeError(f"{type(self).__name__} has no parameter {name!r}. {advice}")
-            parameters[_RENAMED[name]] = parameters.pop(name)
+            advice = _GONE.get(name) or f"Use {_RENAMED.get(name, 'those that get_params() lists')}."
+            raise TypeError(f"{type(self).__name__} has no parameter {name!r}. {advice}")
         init(self, **parameters)
 
     return translate
@@ -183,6 +194,8 @@ def make_constraints(options: dict[str, Any], n_features: int, names: Array | No
             raise ValueError(f"A constraint names {feature!r}, which is not a column of X.")
         return names.tolist().index(feature)
 
+    if options["feature_types"] is not None and len(options["feature_types"]) != n_features:
+        raise ValueError(f"feature_types has {len(options['feature_types'])} entries, and X has {n_features} features.")
     wanted = _parsed(options, "monotone_constraints")
     directions = {
         position(name): way for name, way in (wanted.items() if isinstance(wanted, dict) else enumerate(wanted))
