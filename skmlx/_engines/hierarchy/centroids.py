@@ -1,0 +1,170 @@
+"""Ward and centroid linkage from the clusters' means, in memory that is linear in the rows.
+
+A search reads float32 copies of the means, and measures in float64 those that it cannot rule out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skmlx._engines.hierarchy.merges import WORK_PER_CALL, Queue, front, new_queue, record, replay, requeue
+from skmlx._engines.hierarchy.space import require_finite
+from skmlx._math.distances import quick_squared_distance
+from skmlx._runtime import simd
+from skmlx._runtime.intrinsics import trailing_zeros
+from skmlx._runtime.jit import Array, helper, inline, kernel
+from skmlx._runtime.threads import run_chunks
+
+_WIDTH = 32
+_FLOAT32_ROUNDING = 2.0**-24
+
+
+class Clusters(NamedTuple):
+    """A line for each node. The cost of a merge, its squared distance, is that of the means over the sum of `ease`."""
+
+    means: Array  # in units of `unit`, and all within the unit ball
+    sizes: Array  # zero once merged
+    ease: Array
+    is_ward: bool
+    unit: float
+
+
+def singletons(X: Array, is_ward: bool) -> Clusters:
+    n_rows, n_features = X.shape
+    means = np.zeros((2 * n_rows - 1, n_features))
+    # A value from the data as the origin and a power of two as the unit keep whole numbers, and their ties, exact.
+    np.subtract(X, np.quantile(X[:: 1 + n_rows // 256], 0.5, axis=0, method="lower"), out=means[:n_rows])
+    unit = float(np.ldexp(1.0, np.frexp(require_finite(np.abs(means[:n_rows]).max() * 2 * n_features**0.5))[1] - 1))
+    means[:n_rows] /= unit
+    return Clusters(means, np.ones(len(means)), np.full(len(means), 0.5), is_ward, unit)
+
+
+@inline
+def cost(clusters: Clusters, a: int, b: int) -> float:
+    return quick_squared_distance(clusters.means[a], clusters.means[b]) / (clusters.ease[a] + clusters.ease[b])
+
+
+@helper
+def merge(clusters: Clusters, queue: Queue, merges: Array, step: int) -> int:
+    """Merge the pair at the front of the queue, and return the new node."""
+    a, b, height = front(queue)
+    means, sizes, node = clusters.means, clusters.sizes, len(merges) + 1 + step
+    sizes[node] = sizes[a] + sizes[b]
+    share = sizes[b] / sizes[node]
+    for feature in range(means.shape[1]):
+        means[node, feature] = means[a, feature] + share * (means[b, feature] - means[a, feature])
+    if clusters.is_ward:
+        clusters.ease[node] = 0.5 / sizes[node]
+    record(merges, step, min(a, b), max(a, b), height, sizes[node])
+    sizes[a] = sizes[b] = 0
+    requeue(queue, a, np.inf, b)
+    requeue(queue, b, np.inf, a)
+    return node
+
+
+def as_distances(clusters: Clusters, merges: Array) -> Array:
+    merges[:, 2] = require_finite(np.sqrt(merges[:, 2]) * clusters.unit)
+    return merges
+
+
+class _Screen(NamedTuple):
+    """Float32 copies of some nodes, in slots that follow the nodes' order."""
+
+    panels: Array  # (panels, features, _WIDTH)
+    ease: Array  # NaN in a slot that is empty
+    nodes: Array
+    slots: Array  # for each node
+
+
+@helper
+def _place(clusters: Clusters, screen: _Screen, node: int, slot: int) -> None:
+    for feature in range(clusters.means.shape[1]):
+        screen.panels[slot // _WIDTH, feature, slot % _WIDTH] = clusters.means[node, feature]
+    screen.ease[slot], screen.nodes[slot], screen.slots[node] = clusters.ease[node], node, slot
+
+
+@helper
+def _search(clusters: Clusters, screen: _Screen, node: int, query: Array) -> tuple[float, int]:
+    """The least cost of a merge with an older node, and that node."""
+    n_features, own_slot = len(query), screen.slots[node]
+    for feature in range(n_features):
+        query[feature] = clusters.means[node, feature]
+    # Rounding moves each mean by up to one float32 step of the unit ball, and each operation adds a relative error.
+    slack = 4 * _FLOAT32_ROUNDING / np.sqrt(clusters.ease[node])
+    margin = (1 + 2 * _FLOAT32_ROUNDING) ** (n_features + 8)
+    own_ease = simd.splat(screen.ease[own_slot], _WIDTH)
+    least, nearest, limit = np.inf, node, np.float32(np.inf)
+    for first in range(0, own_slot, _WIDTH):
+        squares = simd.splat(np.float32(0), _WIDTH)
+        for feature in range(n_features):
+            values = simd.load(screen.panels, first * n_features + feature * _WIDTH, _WIDTH)
+            gaps = values - simd.splat(query[feature], _WIDTH)
+            squares = simd.multiply_add(gaps, gaps, squares)
+        hits = simd.mask_bits(squares <= simd.splat(limit, _WIDTH) * (own_ease + simd.load(screen.ease, first, _WIDTH)))
+        while hits:
+            slot = first + trailing_zeros(hits)
+            hits &= hits - np.uint64(1)
+            if slot < own_slot and least > 0:
+                exact = cost(clusters, node, screen.nodes[slot])
+                if exact < least:
+                    least, nearest = exact, screen.nodes[slot]
+                    limit = np.float32((np.sqrt(least) + slack) ** 2 * margin)
+    return least, nearest
+
+
+@kernel
+def _pack(clusters: Clusters, screen: _Screen, living: Array) -> None:
+    for slot in range(len(living)):
+        _place(clusters, screen, living[slot], slot)
+
+
+@kernel
+def _bound_rows(clusters: Clusters, screen: _Screen, queue: Queue, query: Array, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        queue.bounds[row], queue.nearest[row] = _search(clusters, screen, row, query)
+
+
+@kernel
+def _advance(
+    clusters: Clusters, screen: _Screen, queue: Queue, query: Array, merges: Array, step: int, stop: int
+) -> None:
+    n_slots = len(merges) + 1 - step
+    while step < stop:
+        node, nearest, _ = front(queue)
+        if clusters.sizes[nearest]:
+            screen.ease[screen.slots[node]] = screen.ease[screen.slots[nearest]] = np.nan
+            node = merge(clusters, queue, merges, step)
+            _place(clusters, screen, node, n_slots)
+            step, n_slots = step + 1, n_slots + 1
+        least, nearest = _search(clusters, screen, node, query)
+        requeue(queue, node, least, nearest)
+
+
+def _new_screen(clusters: Clusters, n_nodes: int, n_spare: int) -> _Screen:
+    living = np.flatnonzero(clusters.sizes[:n_nodes] > 0)
+    n_slots = ((len(living) + n_spare) // _WIDTH + 1) * _WIDTH
+    screen = _Screen(
+        panels=np.zeros((n_slots // _WIDTH, clusters.means.shape[1], _WIDTH), np.float32),
+        ease=np.full(n_slots, np.nan, np.float32),
+        nodes=np.empty(n_slots, np.int64),
+        slots=np.empty(n_nodes + n_spare, np.int64),
+    )
+    _pack(clusters, screen, living)
+    return screen
+
+
+def centroid_linkage(X: Array, is_ward: bool, n_threads: int) -> Array:
+    (n_rows, n_features), clusters = X.shape, singletons(X, is_ward)
+    queue, merges, screen = new_queue(2 * n_rows - 1), np.empty((n_rows - 1, 4)), _new_screen(clusters, n_rows, 0)
+
+    def bound_rows(start: int, stop: int) -> None:
+        _bound_rows(clusters, screen, queue, np.empty(n_features, np.float32), start, stop)
+
+    run_chunks(bound_rows, n_rows, 1 + WORK_PER_CALL // (16 * X.size), n_threads)
+    replay(queue)
+    step, query = 0, np.empty(n_features, np.float32)
+    while (n_living := n_rows - step) > 1:
+        n_steps = min(n_living - 1, 64 + min(n_living // 16, WORK_PER_CALL // (n_living * n_features)))
+        _advance(clusters, _new_screen(clusters, n_rows + step, n_steps), queue, query, merges, step, step + n_steps)
+        step += n_steps
+    return as_distances(clusters, merges)

@@ -1,0 +1,131 @@
+"""A density that is constant within each cell of a grid."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from skmlx._base.estimator import N_JOBS, all_or_nothing
+from skmlx._base.inputs import check_features, check_weights
+from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
+from skmlx._engines.densities.bins import keys_of, locate
+from skmlx._runtime.jit import Array
+from skmlx._runtime.threads import thread_count
+from skmlx.density._base import BaseDensity
+
+_MOST_BINS = 2**20
+
+
+class HistogramDensity(BaseDensity):
+    """A histogram in any number of dimensions, which stores only the cells that hold rows.
+
+    The density in a cell is `(count / cell volume + pseudo_count / grid volume) / (total count + pseudo_count)`.
+    A point outside the grid scores as an empty cell does.
+
+    Parameters
+    ----------
+    bins : "auto", int or sequence of int, default="auto"
+        The number of equal bins along every feature, or along each; at most 2**20. "auto" follows Scott's rule:
+        bins are `3.5 * std * n_samples ** (-1 / (n_features + 2))` wide.
+    range : array-like of shape (n_features, 2), default=None
+        Each feature's lowest and highest edge. By default, its extremes in the training rows.
+    pseudo_count : float, default=1.0
+        The weight of imagined rows, spread evenly over the grid, that keep every score finite.
+    n_jobs : int, default=None
+        Threads. None uses every core.
+
+    Attributes
+    ----------
+    bin_edges_ : list of ndarray
+        Each feature's edges. A bin includes its lower edge, and the last its upper edge too.
+    cells_ : ndarray of shape (n_cells, n_features)
+        The bin numbers of the occupied cells, sorted.
+    counts_ : ndarray of shape (n_cells,)
+        The weight of the rows in each.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of str
+        Their names, if X had names.
+    """
+
+    _parameter_constraints: dict[str, Any] = {
+        "bins": [StrOptions({"auto"}), Interval(Integral, 1, _MOST_BINS, closed="both"), "array-like"],
+        "range": ["array-like", None],
+        "pseudo_count": [Interval(Real, 0, None, closed="neither")],
+        "n_jobs": N_JOBS,
+    }
+
+    def __init__(
+        self, bins: Any = "auto", *, range: Any = None, pseudo_count: float = 1.0, n_jobs: int | None = None
+    ) -> None:
+        self.bins = bins
+        self.range = range
+        self.pseudo_count = pseudo_count
+        self.n_jobs = n_jobs
+
+    @all_or_nothing
+    @fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "HistogramDensity":
+        """Count the rows that lie within the grid. Weights count as repeated rows; `y` is unused."""
+        X = check_features(self, X, reset=True)
+        weights = check_weights(sample_weight, X)
+        X, weights = (X, np.ones(len(X))) if weights is None else (X[weights > 0], weights[weights > 0])
+        self._drop_cached()
+        columns = np.array(X.T, np.float64, order="C")
+        limits = self._limits(columns)
+        n_bins = self._bin_counts(columns, weights, limits)
+        # Bins narrower than the spacing of floats would have no width.
+        self.bin_edges_ = list(map(np.unique, map(np.linspace, *limits.T, n_bins + 1)))
+        cells, inside = locate(X, self.bin_edges_, thread_count(self.n_jobs))
+        if not inside.any():
+            raise ValueError("No row of X lies within `range`.")
+        rows = np.flatnonzero(inside)
+        keys, numbers = np.unique(keys_of(cells, self.bin_edges_)[rows], return_inverse=True)
+        examples = np.empty(len(keys), np.intp)
+        examples[numbers] = rows
+        self.cells_, self.counts_ = cells[examples], np.bincount(numbers, weights[rows])
+        return self
+
+    def _limits(self, columns: Array) -> Array:
+        if self.range is None:
+            limits = np.column_stack([columns.min(axis=1), columns.max(axis=1)])
+            constant = limits[:, 0] == limits[:, 1]
+            limits[constant] += np.maximum(0.5, np.spacing(np.abs(limits[constant]))) * [-1, 1]
+        else:
+            limits = np.atleast_2d(np.asarray(self.range, np.float64))
+        if limits.shape != (len(columns), 2) or not (np.isfinite(np.diff(limits)) & (np.diff(limits) > 0)).all():
+            raise ValueError(f"range must hold {len(columns)} pairs (low, high), with low < high a finite way apart.")
+        return limits
+
+    def _bin_counts(self, columns: Array, weights: Array, limits: Array) -> Array:
+        n_features = len(columns)
+        if isinstance(self.bins, str):
+            scaled = (columns - limits[:, :1]) / np.diff(limits)
+            scaled -= np.average(scaled, axis=1, weights=weights, keepdims=True)
+            widths = 3.5 * np.sqrt(np.average(scaled**2, axis=1, weights=weights))
+            widths *= weights.sum() ** (-1 / (n_features + 2))
+            return np.ceil(1 / np.where(np.ptp(columns, axis=1), widths.clip(1 / _MOST_BINS), 1)).astype(int)
+        n_bins = np.full(n_features, self.bins) if np.ndim(self.bins) == 0 else np.asarray(self.bins)
+        if (
+            n_bins.shape != (n_features,)
+            or n_bins.dtype.kind not in "iu"
+            or n_bins.min() < 1
+            or n_bins.max() > _MOST_BINS
+        ):
+            raise ValueError(f"bins must hold {n_features} whole numbers from 1 to {_MOST_BINS}, one a feature.")
+        return n_bins
+
+    def score_samples(self, X: Any) -> Array:
+        """The logarithm of the density at each row."""
+        X, edges = check_features(self, X, reset=False), self.bin_edges_
+        if not hasattr(self, "_cached_table"):
+            log_volumes = sum(np.log(np.diff(own))[bins] for own, bins in zip(edges, self.cells_.T, strict=True))
+            self._cached_table = keys_of(self.cells_, edges), np.log(self.counts_) - log_volumes
+        keys, log_heights = self._cached_table
+        cells, inside = locate(X, edges, thread_count(self.n_jobs))
+        wanted = keys_of(cells, edges)
+        found = np.searchsorted(keys[:-1], wanted)
+        floor = math.log(self.pseudo_count) - sum(math.log(own[-1] - own[0]) for own in edges)
+        scores = np.where(inside & (keys[found] == wanted), np.logaddexp(log_heights[found], floor), floor)
+        return scores - math.log(self.counts_.sum() + self.pseudo_count)
