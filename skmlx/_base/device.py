@@ -39,8 +39,12 @@ def on_host(array: Any) -> Any:
     return to_host(as_cupy(array)) if is_device_array(array) else array
 
 
-def check_device_features(estimator: Any, X: Any, *, reset: bool, finite: bool | str = True) -> Any:
+def check_device_features(
+    estimator: Any, X: Any, *, reset: bool, finite: bool | str = True, has_categories: bool = False
+) -> Any:
     """`check_features` for a device array: a CuPy array of floats, on the same memory if it held floats."""
+    if has_categories:
+        raise TypeError("Categories are matched by name on the host. Pass X as a NumPy array or a data frame.")
     X = as_cupy(X)
     if X.ndim != 2 or not X.size or X.dtype.kind not in "biuf":
         raise ValueError(f"X must be a 2D array of real numbers and not empty, got {X.dtype} of shape {X.shape}.")
@@ -86,3 +90,15 @@ def like_input(result: Any, X: Any) -> Any:
 
     result = cuda.to_device(result)
     return sys.modules["torch"].from_dlpack(result) if _is_tensor(X) else result
+
+
+def labels_like_input(classes: Array, numbers: Any, X: Any) -> Any:
+    """The classes with these numbers, looked up on the numbers' device if they can be."""
+    if is_device_array(numbers) and classes.dtype.kind in "biuf":
+        return like_input(like_input(classes, numbers)[numbers], X)
+    return classes[to_host(numbers)]
+
+
+def zeros_beside(X: Any, n_columns: int) -> Any:
+    """A float64 result with a row for each of a checked X, on its device."""
+    return np.zeros((X.shape[0], n_columns), like=X) if is_device_array(X) else np.zeros((X.shape[0], n_columns))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from skmlx._base.estimator import DEVICE
 from skmlx._base.sklearn_private import StrOptions
 from skmlx._base.sklearn_trees import sklearn_forests
 from skmlx.ensemble._forest_base import BaseForestClassifier, BaseForestRegressor
@@ -23,6 +24,8 @@ _FOREST = f"""\
         Whether `fit` keeps the trees that there are, and grows only those that `n_estimators` adds.
     verbose : int, default=0
         Whether to show a progress bar.
+    device : {{"cpu", "cuda"}}, default="cpu"
+        Where `predict` and `predict_proba` run. Trees always grow on the CPU.
 
     Attributes
     ----------
@@ -65,10 +68,12 @@ _REGRESSOR = f"""\
 _CLASSIFIER_CONSTRAINTS = (
     sklearn_forests.RandomForestClassifier._parameter_constraints
     | CLASSIFIER_CONSTRAINTS
-    | {"voting": [StrOptions({"soft", "hard"})]}
+    | {"voting": [StrOptions({"soft", "hard"})], "device": DEVICE}
 )
 _REGRESSOR_CONSTRAINTS = (
-    sklearn_forests.RandomForestRegressor._parameter_constraints | REGRESSOR_CONSTRAINTS | {"keep_targets": ["boolean"]}
+    sklearn_forests.RandomForestRegressor._parameter_constraints
+    | REGRESSOR_CONSTRAINTS
+    | {"keep_targets": ["boolean"], "device": DEVICE}
 )
 
 
@@ -102,6 +107,7 @@ class RandomForestClassifier(BaseForestClassifier, sklearn_forests.RandomForestC
         monotonic_cst: Any = None,
         categorical_features: Any = None,
         voting: str = "soft",
+        device: str = "cpu",
     ) -> None:
         self._set_parameters(locals())
 
@@ -135,6 +141,7 @@ class RandomForestRegressor(BaseForestRegressor, sklearn_forests.RandomForestReg
         monotonic_cst: Any = None,
         categorical_features: Any = None,
         keep_targets: bool = False,
+        device: str = "cpu",
     ) -> None:
         criterion = current_criterion(criterion)
         self._set_parameters(locals())
@@ -170,6 +177,7 @@ class ExtraTreesClassifier(BaseForestClassifier, sklearn_forests.ExtraTreesClass
         monotonic_cst: Any = None,
         categorical_features: Any = None,
         voting: str = "soft",
+        device: str = "cpu",
     ) -> None:
         self._set_parameters(locals())
 
@@ -203,6 +211,7 @@ class ExtraTreesRegressor(BaseForestRegressor, sklearn_forests.ExtraTreesRegress
         monotonic_cst: Any = None,
         categorical_features: Any = None,
         keep_targets: bool = False,
+        device: str = "cpu",
     ) -> None:
         criterion = current_criterion(criterion)
         self._set_parameters(locals())

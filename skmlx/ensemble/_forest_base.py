@@ -11,6 +11,15 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import check_random_state, compute_sample_weight
 
+from skmlx._base.device import (
+    HostScoreMixin,
+    check_device_features,
+    labels_like_input,
+    like_input,
+    on_host,
+    uses_gpu,
+    zeros_beside,
+)
 from skmlx._base.inputs import check_weights
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
@@ -19,8 +28,10 @@ from skmlx._base.sklearn_trees import as_configured_sparse
 from skmlx._engines.exact.forest import Bootstrap, Nursery, out_of_bag_sums
 from skmlx._engines.exact.grove import Grove
 from skmlx._engines.exact.quantiles import LeafTargets
+from skmlx._engines.trees.devices import predictor_on
 from skmlx._engines.trees.predict import Predictor
 from skmlx._engines.trees.store import TreeStore
+from skmlx._runtime.devices import is_device_array, to_host
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
 from skmlx.ensemble._forest_members import BaseTreeEnsemble
@@ -38,7 +49,7 @@ def _balancing_weights(targets: Array, weights: Array | None) -> Array:
     return factors
 
 
-class BaseForest(BaseTreeEnsemble):
+class BaseForest(HostScoreMixin, BaseTreeEnsemble):
     estimator_params = (*BaseTreeEnsemble.estimator_params, "criterion", "monotonic_cst", "categorical_features")
 
     @property
@@ -49,6 +60,7 @@ class BaseForest(BaseTreeEnsemble):
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. NaN in a dense X is missing."""
+        X, y, sample_weight = map(on_host, (X, y, sample_weight))
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError(
                 "`max_sample` cannot be set if `bootstrap=False`. Either switch to `bootstrap=True` or set "
@@ -163,10 +175,21 @@ class BaseForest(BaseTreeEnsemble):
         """The trees, with the values that are averaged."""
         return self._trees().store
 
+    def _check_rows(self, X: Any, finite: bool = True) -> Any:
+        return super()._check_rows(on_host(X), finite)
+
+    def _gpu_predictor(self) -> Any:
+        name = f"gpu_predictor_{getattr(self, 'voting', '')}"
+        return self._cached(name, lambda: predictor_on("cuda")(self._store(), self.n_features_in_))
+
     def _average(self, X: Any) -> Array:
         """The mean of the trees' values, (n_rows, n_values). Every prediction passes through here."""
-        X, predictor = self._check_rows(X), self._predictor()
-        sums = np.zeros((X.shape[0], self._grove.values.shape[1]))
+        predictor = self._gpu_predictor() if uses_gpu(self, X) else self._predictor()
+        if is_device_array(X):
+            X = check_device_features(self, X, reset=False, finite="allow-nan", has_categories=bool(self.categories_))
+        else:
+            X = self._check_rows(X)
+        sums = zeros_beside(X, self._grove.values.shape[1])
         predictor.add(X, sums, n_threads=thread_count(self.n_jobs))
         sums /= self._grove.n_trees
         return sums
@@ -239,11 +262,15 @@ class BaseForestClassifier(BaseForest):
 
     def predict(self, X: Any) -> Array:
         """The class with the highest probability."""
-        return likeliest_classes(self, self._average(X))
+        shares = self._average(X)
+        if self.n_outputs_ == 1:
+            return labels_like_input(self.classes_, shares.argmax(axis=1), X)
+        return like_input(likeliest_classes(self, to_host(shares)), X)
 
     def predict_proba(self, X: Any) -> Any:
         """The mean of the trees' probabilities, or under hard voting their votes; a list for several outputs."""
-        return split_outputs(self, self._average(X))
+        shares = split_outputs(self, self._average(X))
+        return like_input(shares, X) if self.n_outputs_ == 1 else [like_input(part, X) for part in shares]
 
 
 class BaseForestRegressor(BaseForest):
@@ -264,7 +291,7 @@ class BaseForestRegressor(BaseForest):
 
     def predict(self, X: Any) -> Array:
         """The mean of the trees' predictions."""
-        means = self._average(X)
+        means = like_input(self._average(X), X)
         return means[:, 0] if self.n_outputs_ == 1 else means
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Array:

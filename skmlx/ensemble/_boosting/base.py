@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from skmlx._base.categories import Categories, category_numbers, check_table, fit_table
-from skmlx._base.device import check_device_features, like_input, uses_gpu
+from skmlx._base.device import check_device_features, labels_like_input, like_input, uses_gpu, zeros_beside
 from skmlx._base.estimator import Estimator
 from skmlx._engines.boosting.driver import Boosting
 from skmlx._engines.boosting.export import NodeStatistics
@@ -16,7 +16,7 @@ from skmlx._engines.boosting.formulas import INDEX_MASK
 from skmlx._engines.boosting.problem import Dataset
 from skmlx._engines.trees.devices import predictor_on
 from skmlx._engines.trees.store import TreeStore, concatenate
-from skmlx._runtime.devices import is_device_array, to_host
+from skmlx._runtime.devices import is_device_array
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
 
@@ -54,15 +54,13 @@ class BaseBooster(Estimator):
         if "_trees" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
 
-    def _is_on_device(self, X: Any, has_categories: bool) -> bool:
-        on_device = uses_gpu(self, X) and is_device_array(X)
-        if on_device and has_categories:
-            raise TypeError("Categories are matched by name on the host. Pass X as a NumPy array or a data frame.")
-        return on_device
-
     def _read_training_features(self, X: Any, categorical_features: Any) -> Any:
-        if self._is_on_device(X, not isinstance(categorical_features, str | None)):
-            X, self._categories = check_device_features(self, X, reset=True, finite=False), None
+        if uses_gpu(self, X) and is_device_array(X):
+            is_marked = not isinstance(categorical_features, str | None)
+            X, self._categories = (
+                check_device_features(self, X, reset=True, finite=False, has_categories=is_marked),
+                None,
+            )
         else:
             X, self._categories = fit_table(self, X, categorical_features, accept_sparse=("csr", "csc"), finite=False)
         if max(X.shape[1], self._n_categories().max()) >= INDEX_MASK or X.shape[0] >= 2**31:
@@ -70,8 +68,8 @@ class BaseBooster(Estimator):
         return X
 
     def _read_features(self, X: Any) -> Any:
-        if self._is_on_device(X, self._categories is not None):
-            return check_device_features(self, X, reset=False, finite=False)
+        if uses_gpu(self, X) and is_device_array(X):
+            return check_device_features(self, X, reset=False, finite=False, has_categories=bool(self._categories))
         return check_table(self, X, self._categories, accept_sparse=("csr",), finite=False)
 
     def _n_categories(self) -> Array:
@@ -138,8 +136,7 @@ class BaseBooster(Estimator):
 
     def _add_rounds(self, X: Any, start: Array, rounds: range) -> Array:
         """`start` plus some rounds' predictions for a checked X: a new (n_rows, n_outputs) array on X's device."""
-        shape = X.shape[0], len(self._baseline)
-        raw = np.empty(shape, like=X) if is_device_array(X) else np.empty(shape)
+        raw = zeros_beside(X, len(self._baseline))
         raw[:] = like_input(start, X)
         if rounds:
             n_threads = self._n_threads() if len(raw) > 1 else 1
@@ -149,11 +146,7 @@ class BaseBooster(Estimator):
 
     def _labels(self, numbers: Array, X: Any) -> Any:
         """The classes with these numbers, where the user's X lives."""
-        if len(self.classes_) == 1:
-            numbers = numbers * 0
-        if is_device_array(numbers) and self.classes_.dtype.kind in "biuf":
-            return like_input(like_input(self.classes_, numbers)[numbers], X)
-        return self.classes_[to_host(numbers)]
+        return labels_like_input(self.classes_, numbers * (len(self.classes_) > 1), X)
 
 
 def model_attributes(boosting: Boosting, earlier: Model | None) -> dict[str, Any]:
