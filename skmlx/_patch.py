@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-_replaced: dict[Any, Any] = {}  # ours -> scikit-learn's
+_replaced: dict[tuple[str, Any], Any] = {}  # a name and ours -> scikit-learn's
 
 
 def public_modules() -> Iterator[ModuleType]:
@@ -34,7 +34,7 @@ def patch_sklearn() -> None:
     """
     # Import everything before the first swap, so that scikit-learn's own classes keep their real members.
     for module, name, ours in list(_namesakes()):
-        _replaced.setdefault(ours, getattr(module, name))
+        _replaced.setdefault((name, ours), getattr(module, name))
         setattr(module, name, ours)
 
 
@@ -42,7 +42,7 @@ def unpatch_sklearn() -> None:
     """Undo `patch_sklearn`, also in the scikit-learn modules that were first imported under the patch."""
     modules = [vars(module) for path, module in list(sys.modules.items()) if path.startswith("sklearn.")]
     while _replaced:
-        ours, theirs = _replaced.popitem()
+        (name, ours), theirs = _replaced.popitem()
         for names in modules:
-            if names.get(name := ours.__name__) is ours and ".tests." not in names["__name__"]:
+            if names.get(name) is ours and ".tests." not in names["__name__"]:
                 names[name] = theirs
