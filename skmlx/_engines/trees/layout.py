@@ -28,7 +28,7 @@ CATEGORY_SPLIT = 2**31
 
 _DTYPES = TreeStore(*map(np.dtype, ["i8", "i4", "f8", "i4", "u1", "u4", "f8"]))  # type: ignore[arg-type]
 _NUMBER, _CATEGORY = 1, 2
-_STEPS_WORTH_A_CHECK, _LONG_ARM = 2, 18
+_STEPS_WORTH_A_CHECK, _LONG_ARM = 2, 24
 
 
 class Layout(NamedTuple):
@@ -74,7 +74,7 @@ def _survey(store: TreeStore, kinds: Array, depths: Array, plans: Array) -> bool
             for side in range(root + child, root + child + 2):
                 depths[side] = max(depths[side], depth + 1)
         # The slowest of a tile's rows goes a little deeper than the mean leaf, unless the tree is mostly one long arm.
-        typical = min(total_depth // n_leaves + 1, _LONG_ARM)
+        typical = min(5 * total_depth // (4 * n_leaves), _LONG_ARM)
         steps = deepest if deepest <= typical + _STEPS_WORTH_A_CHECK else typical
         plans[tree, 0], plans[tree, 1], plans[tree, 2] = 2 * root, steps, steps < deepest
     return True

@@ -8,6 +8,7 @@ from skmlx._math.elementary import float_from
 from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import prefetch, select
 from skmlx._runtime.jit import Array, inline, kernel
+from skmlx._runtime.streaming import prefetch_once
 
 Lanes = tuple[int, ...]
 _STEPS_A_CHECK, _CACHED_LEVELS = 2, 9
@@ -120,7 +121,7 @@ def walk_trees(
             for i in range(size + LANES - 1 >> 3):
                 tile, at = tiles[uint64((start >> 3) + i)], (root, root, root, root, root, root, root, root)
                 for line in range(n_prefetched):
-                    prefetch(tile, len(tile) + LANES * line)
+                    prefetch_once(tile, len(tile) + LANES * line)
                 at = _march(nodes, bits, tile, mask, 1, at, min(n_steps, _CACHED_LEVELS), False)
                 if n_steps > _CACHED_LEVELS:
                     at = _march(nodes, bits, tile, mask, 1, at, n_steps - _CACHED_LEVELS, True)
