@@ -8,8 +8,9 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse, special
 
+from skmlx._base.inputs import check_matrix
 from skmlx._runtime.jit import Array
-from skmlx.metrics._labels import Labels, code_pairs, read_target
+from skmlx.metrics._labels import Labels, code_pairs, read_groups
 from skmlx.metrics._options import refuse_option
 
 
@@ -55,12 +56,15 @@ def _in_base(nats: Any, base: float | None) -> Any:
 
 
 def _distribution(counts: Any, name: str) -> Array:
+    if nw.dependencies.is_polars_dataframe(counts) and counts.columns[1:] in (["count"], ["proportion"]):
+        raise ValueError(f"{name} is a table of labels and their counts. Pass its column {counts.columns[1]!r}.")
     try:
         counts = np.asarray(counts, np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold probabilities or counts, not labels: {error}") from error
     if not counts.ndim or not counts.size or not 0 <= counts.min() <= counts.max() < np.inf:
         raise ValueError(f"{name} must be an array of probabilities or counts, finite and not negative.")
+    counts = counts[:, 0] if counts.shape[1:] == (1,) else counts
     totals = counts.sum(axis=-1, keepdims=True)
     if not totals.all():
         raise ValueError(f"{name} sums to zero, so it is not a distribution.")
@@ -83,10 +87,12 @@ def _joint_distribution(x: Any, y: Any) -> tuple[Array, Array, Array]:
     if y is None:
         if np.ndim(x) != 2:
             raise ValueError("Pass two vectors of labels, or one two-dimensional table of joint counts.")
-        table = sparse.coo_array(_distribution(np.ravel(x), "The table").reshape(np.shape(x)))
-        rows, columns, counts = table.row, table.col, table.data
+        table = sparse.coo_array(check_matrix(x, accept_sparse=("csr",), name="x"))
+        occurs = table.data != 0
+        rows, columns, counts = table.row[occurs], table.col[occurs], table.data[occurs]
+        counts = _distribution(counts if len(counts) else [0], "The table")
     else:
-        first, second = read_target(x, "x"), read_target(y, "y")
+        first, second = read_groups(x, "x"), read_groups(y, "y")
         if not isinstance(first, Labels) or not isinstance(second, Labels):
             raise ValueError("x and y must be vectors of discrete labels. Put continuous values into bins first.")
         if len(first.codes) != len(second.codes):

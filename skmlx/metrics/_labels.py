@@ -69,13 +69,20 @@ def read_target(y: Any, name: str) -> Any:
     return kind if kind not in ("binary", "multiclass") else "unknown"
 
 
+def read_groups(y: Any, name: str) -> Any:
+    """`read_target` for measures that ask only which rows are alike: any category will do, such as an interval."""
+    if getattr(getattr(y, "dtype", None), "name", None) == "category" and not is_frame(y) and not y.isna().any():
+        y = getattr(y, "cat", y).codes
+    return read_target(y, name)
+
+
 def _text_column(y: Any) -> Any:
     """A series of strings or categories, which its own library numbers fastest."""
     if nw.dependencies.is_pandas_series(y):
         return PandasColumn(y.name, y) if y.dtype.kind in "OU" and y.dtype != object else None
     if nw.dependencies.is_into_series(y):
         column = NarwhalsColumn(nw.from_native(y, series_only=True))
-        return column if column.is_categorical else None
+        return column if column.is_category or column.is_text else None
     return None
 
 
@@ -115,12 +122,14 @@ def _read_vector(y: Array, name: str) -> Labels | None:
 def _read_integers(whole: Array, given: Array) -> Labels:
     codes = np.require(whole, np.int64, ["C", "A"])
     least, greatest = code_range(codes)
-    if greatest - least > max(len(codes) // 4, 64) or (least < 0 and given.dtype.kind == "u"):
+    # Beside signed labels, NumPy would round uint64 to float64, and so merge large labels.
+    dtype = np.dtype(np.int64) if given.dtype == np.uint64 and least >= 0 else given.dtype
+    if greatest - least > max(len(codes) // 4, 64) or (least < 0 and dtype.kind == "u"):
         levels, codes = _read_fixed_width(codes)
-        return Labels(levels.astype(given.dtype), codes)
+        return Labels(levels.astype(dtype), codes)
     if 0 <= least <= 8:
-        return Labels(np.arange(greatest + 1).astype(given.dtype), codes)
-    return Labels((least + np.arange(greatest - least + 1)).astype(given.dtype), codes - least)
+        return Labels(np.arange(greatest + 1).astype(dtype), codes)
+    return Labels((least + np.arange(greatest - least + 1)).astype(dtype), codes - least)
 
 
 def _read_fixed_width(y: Array) -> Labels:

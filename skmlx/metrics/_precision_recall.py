@@ -86,7 +86,7 @@ def fbeta_score(
     """The harmonic mean of precision and recall, in which recall weighs `beta**2` times as much."""
     if not isinstance(beta, Real) or not beta >= 0:
         refuse_option("beta", beta, "a number from 0 to infinity")
-    return _score("F-score", beta, y_true, y_pred, labels, pos_label, average, sample_weight, zero_division)
+    return _score("F-score", float(beta), y_true, y_pred, labels, pos_label, average, sample_weight, zero_division)
 
 
 for _function in (precision_score, recall_score, f1_score, fbeta_score):
@@ -177,7 +177,7 @@ def _indicator_counts(true: Any, predicted: Any, weights: Array | None, labels: 
         columns = label_list(labels)
         if strays := [column for column in columns if column not in range(true.shape[1])]:
             raise ValueError(f"All labels must be in [0, n labels) for multilabel targets. Got {strays[0]!r}.")
-        true, predicted = true[:, columns], predicted[:, columns]
+        true, predicted = (matrix[:, np.array(columns, np.intp)] for matrix in (true, predicted))
     matrices = true.multiply(predicted), true, predicted
     if average == "samples":
         return np.array([np.diff(matrix.indptr) for matrix in matrices], np.float64)

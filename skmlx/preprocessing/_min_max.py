@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from skmlx._base.estimator import N_JOBS
+from skmlx._base.estimator import N_JOBS, all_or_nothing
 from skmlx._base.inputs import check_features
 from skmlx._base.sklearn_private import fit_context
 from skmlx._engines.scaling.extremes import column_extremes
@@ -64,6 +64,7 @@ class MinMaxScaler(BaseScaler):
         self.clip = clip
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each feature's least and greatest value."""
         self._forget()

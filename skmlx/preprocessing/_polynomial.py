@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import TransformerMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from skmlx._base.estimator import N_JOBS, Estimator
-from skmlx._base.inputs import check_features
+from skmlx._base.estimator import N_JOBS, Estimator, all_or_nothing
+from skmlx._base.inputs import check_features, check_names, check_width
 from skmlx._base.memory import require_memory
 from skmlx._base.sklearn_private import Interval, StrOptions, check_feature_names_in, fit_context
 from skmlx._base.sparse_output import csr_type
@@ -21,6 +21,7 @@ from skmlx._engines.scaling.polynomial import Terms, expand_dense, expand_sparse
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
 
+_SPARSE = ("csr", "csc")
 _WAY_OUT = "Lower the degree, set interaction_only=True, or transform fewer features or rows at a time."
 
 
@@ -50,6 +51,8 @@ class PolynomialFeatures(TransformerMixin, Estimator):
         Only if X had column names.
     """
 
+    n_features_in_: int
+
     _records = {"_terms": Terms}
     _parameter_constraints: dict[str, Any] = {
         "degree": [Interval(Integral, 0, None, closed="left"), "array-like"],
@@ -74,10 +77,16 @@ class PolynomialFeatures(TransformerMixin, Estimator):
         self.order = order
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the number of features, and so the terms."""
-        n_features = check_features(self, X, reset=True, accept_sparse=("csr", "csc")).shape[1]
+        if sparse.issparse(X) and X.format in _SPARSE:  # nothing is indexed here, so `transform` checks the indices
+            check_names(self, X, reset=True)
+            check_width(self, check_array(X, _SPARSE, estimator=self, input_name="X").shape[1], reset=True)
+        else:
+            check_features(self, X, reset=True, accept_sparse=_SPARSE)
+        n_features = self.n_features_in_
         lowest, highest = self._degrees()
         if self.interaction_only:
             lowest, highest = min(lowest, n_features + 1), min(highest, n_features)
@@ -90,7 +99,7 @@ class PolynomialFeatures(TransformerMixin, Estimator):
 
     def transform(self, X: Any) -> Any:
         """Return the products; for sparse input, as a CSC matrix if it is one, and otherwise as CSR."""
-        X = check_features(self, X, reset=False, accept_sparse=("csr", "csc"))
+        X = check_features(self, X, reset=False, accept_sparse=_SPARSE)
         terms, n_threads, shape = self._terms, thread_count(self.n_jobs), (X.shape[0], self.n_output_features_)
         purpose = f"An expansion to {shape[0]:,} x {shape[1]:,}"
         if not sparse.issparse(X):

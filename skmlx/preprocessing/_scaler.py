@@ -42,12 +42,13 @@ class BaseScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
             X = X.copy() if copy or not X.data.flags.writeable else X
             rescale_entries(X, scale, divide=divide, n_threads=n_threads)
             return given if not copy and type(given) is type(X) and np.may_share_memory(given.data, X.data) else X
-        if in_place := not copy and not is_frame(given):
+        frame = is_frame(given)
+        if in_place := not copy and not frame:
             self._refuse_infinity(X)  # before anything is lost
         result, infinite = rescale(X, shift, scale, divide=divide, in_place=in_place, n_threads=n_threads)
         if infinite and not in_place:
             self._refuse_infinity(X)
-        return result.astype(np.float16) if getattr(given, "dtype", None) == np.float16 else result
+        return result.astype(np.float16) if not frame and getattr(given, "dtype", None) == np.float16 else result
 
     def _per_column(self, values: Any, X: Any) -> Array:
         if np.ndim(values) == 0:

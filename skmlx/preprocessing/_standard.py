@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from skmlx._base.estimator import N_JOBS
+from skmlx._base.estimator import N_JOBS, all_or_nothing
 from skmlx._base.inputs import check_features, check_weights
 from skmlx._base.progress import progress
 from skmlx._base.sklearn_private import fit_context
@@ -65,6 +65,7 @@ class StandardScaler(BaseScaler):
         self.with_std = with_std
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn each feature's mean and standard deviation."""
         self._forget()

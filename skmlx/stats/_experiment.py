@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.validation import check_scalar
 
+from skmlx._base.frames import frame_columns, is_frame, numeric_matrix
 from skmlx._base.inputs import draw_seed
 from skmlx._base.memory import require_memory
 from skmlx._engines.scoring import resampling
@@ -39,10 +40,19 @@ class Difference(NamedTuple):
     pvalue: float
 
 
+def _holds_numbers(column: Any) -> bool:
+    return not (column.is_text or column.is_category)
+
+
 def _rows(values: Any, name: str) -> Array:
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries. Drop those rows.")
-    array = values.toarray() if sparse.issparse(values) else np.asarray(values)
+    try:
+        array = values.toarray() if sparse.issparse(values) else np.asarray(values)
+    except ValueError:  # rows of several lengths, such as the tags of sentences
+        array = np.fromiter(values, object)
+    if array.dtype == object and is_frame(values) and all(map(_holds_numbers, frame_columns(values))):
+        array = numeric_matrix(values)  # nullable columns
     if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
         array = np.asarray(values, object)  # NumPy would spell out any numbers and NaN among the strings
     if not array.ndim or len(array) < 2:

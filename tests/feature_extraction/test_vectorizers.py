@@ -234,3 +234,16 @@ def test_saved_models(tmp_path):
 
 def test_estimator_checks():
     assert_passes_estimator_checks(TfidfTransformer())
+
+
+def test_a_norm_that_cancels_relative_tf_is_pointed_out():
+    with pytest.warns(UserWarning, match="Pass norm=None"):
+        TfidfVectorizer(relative_tf=True).fit(["one two", "two"])
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+def test_an_unseen_term_without_smoothing_is_refused():
+    model = TfidfVectorizer(vocabulary=["cat", "dog"], smooth_idf=False).fit(["cat"])
+    assert model.transform(["cat"]).toarray().tolist() == [[1, 0]]
+    with pytest.raises(ValueError, match="column 1, so its idf is infinity"):
+        model.transform(["cat dog"])

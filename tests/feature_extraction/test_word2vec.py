@@ -147,3 +147,14 @@ def test_saved_models(model, tmp_path):
     for copy in saved_copies(model, tmp_path):
         assert_array_equal(copy.transform(["a1 c3"]), model.transform(["a1 c3"]))
         assert copy.most_similar("a1") == model.most_similar("a1")
+
+
+def test_a_column_of_texts_is_read_as_texts():
+    texts = ["the cat sat", "the dog ran"]
+    model = Word2Vec(4, min_count=1, random_state=0, n_jobs=1)
+    assert_array_equal(clone(model).fit_transform(np.array(texts, object)[:, None]), model.fit_transform(texts))
+
+
+def test_texts_find_the_capitals_that_token_lists_taught():
+    model = Word2Vec(4, min_count=1).fit([["in", "Paris"]])
+    assert_array_equal(model.transform(["Paris", "In"]), model.vectors_[::-1])

@@ -140,3 +140,12 @@ def test_bad_labels_are_explained(y_true, cause):
 
 def test_a_pickled_scorer_names_the_public_module():
     assert b"skmlx.metrics._" not in pickle.dumps(peer.make_scorer(metrics.f1_score))
+
+
+def test_large_unsigned_labels_stay_distinct_beside_signed_ones():
+    signed = np.array([2**60 + 1, 2**60 + 2])
+    assert metrics.confusion_matrix(signed.astype(np.uint64), signed[::-1]).tolist() == [[0, 1], [1, 0]]
+
+
+def test_a_narrow_beta_does_not_overflow():
+    assert metrics.fbeta_score([0, 1, 1], [0, 1, 0], beta=np.uint8(20)) == pytest.approx(401 / 801)

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -75,3 +76,28 @@ def test_correlations_agree_with_scipy_in_any_units(rng, function):
     with pytest.warns(UserWarning, match="constant"):
         assert np.isnan(function(x, np.full(200, 0.1)))
     assert cross_val_score(LinearRegression(), x[:, None], y, scoring=make_scorer(function)).min() > 0.2
+
+
+def test_binned_values_are_labels(rng):
+    x, y = rng.random(60), rng.integers(3, size=60)
+    expected = mutual_info_score(pd.qcut(x, 4, labels=False), y)
+    for bins in (
+        pd.qcut(x, 4),
+        pd.qcut(pd.Series(x), 4),
+        pl.Series(pd.qcut(x, 4).astype(str).tolist(), dtype=pl.Categorical),
+    ):
+        assert metrics.mutual_information(bins, y) == pytest.approx(expected)
+    with pytest.raises(ValueError, match="missing"):
+        metrics.mutual_information(pd.cut(x, [0, 0.2, 0.5]), y)
+
+
+def test_a_joint_table_may_be_sparse(rng):
+    x, y = rng.integers(9, size=(2, 60))
+    table = contingency_matrix(x, y, sparse=True)
+    assert metrics.mutual_information(table) == pytest.approx(mutual_info_score(x, y))
+
+
+def test_counts_in_a_frame():
+    assert metrics.entropy(pd.DataFrame({"count": [2, 1, 1]}), base=2) == pytest.approx(1.5)
+    with pytest.raises(ValueError, match="its column 'count'"):
+        metrics.entropy(pl.Series([1, 1, 2]).value_counts())

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.pipeline import make_pipeline
 
 from skmlx.model_selection import bias_variance_decomposition
@@ -28,3 +29,11 @@ def test_bad_input_is_explained():
         bias_variance_decomposition(DummyRegressor(), X, y, X, y, loss="hinge")
     with pytest.raises(ValueError, match="inconsistent"):
         bias_variance_decomposition(DummyRegressor(), X, y, X, y[:3])
+
+
+def test_a_precomputed_kernel_gives_the_result_of_its_features(rng):
+    (X, X_test), (y, y_test) = rng.normal(size=(2, 30, 3)), rng.normal(size=(2, 30))
+    options = {"n_rounds": 5, "random_state": 0}
+    expected = bias_variance_decomposition(KernelRidge(), X, y, X_test, y_test, **options)
+    found = bias_variance_decomposition(KernelRidge(kernel="precomputed"), X @ X.T, y, X_test @ X.T, y_test, **options)
+    assert found == pytest.approx(expected)

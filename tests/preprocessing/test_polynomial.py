@@ -52,3 +52,12 @@ def test_a_blow_up_is_refused(hold):
         PolynomialFeatures(5).fit_transform(X)
     with pytest.raises(ValueError, match="too many terms"):
         PolynomialFeatures(10**6).fit(X)
+
+
+def test_bad_sparse_input_is_refused():
+    with pytest.raises(ValueError, match="NaN"):
+        PolynomialFeatures().fit(sparse.csr_array([[np.nan, 1.0]]))
+    X = sparse.csr_array(np.eye(2))
+    X.indices[1] = 7
+    with pytest.raises(ValueError, match="out of range"):
+        PolynomialFeatures().fit_transform(X)

@@ -124,3 +124,30 @@ def test_estimator_checks_and_saved_models(rng, kind, tmp_path):
     model = kind().fit(X)
     for copy in saved_copies(model, tmp_path):
         assert_array_equal(copy.transform(X), model.transform(X))
+
+
+@pytest.mark.parametrize("scaler", SCALERS)
+def test_a_column_may_be_named_like_an_attribute(scaler):
+    frame = pd.DataFrame({"dtype": [1.0, 3.0], "shape": [0.0, 4.0]})
+    assert scaler().fit_transform(frame)[1].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("kind", [*SCALERS, PolynomialFeatures])
+def test_a_failed_fit_keeps_the_earlier_one(rng, kind):
+    X = pd.DataFrame(rng.normal(size=(9, 2)), columns=["a", "b"])
+    model = kind().fit(X)
+    expected = model.transform(X)
+    with pytest.raises(ValueError, match="infinity"):
+        model.fit(pd.DataFrame({"c": [1, np.inf]}))
+    assert_array_equal(model.transform(X), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_sparse_columns_of_every_fullness(rng, dtype):
+    X = (rng.normal(1e6, 1, (400, 21)) * (rng.random((400, 21)) < np.linspace(0, 1, 21))).astype(dtype)
+    X[7, 3], weights = np.nan, rng.integers(1, 4, 400)
+    repeated = X.astype(float).repeat(weights, axis=0)
+    for columns in (slice(None), slice(5, 6)):
+        scaler = StandardScaler(with_mean=False).fit(sparse.csr_array(X[:, columns]), sample_weight=weights / 7)
+        assert_allclose(scaler.mean_, np.nanmean(repeated[:, columns], axis=0), rtol=1e-13)
+        assert_allclose(scaler.var_, np.nanvar(repeated[:, columns], axis=0), rtol=1e-9)

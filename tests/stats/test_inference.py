@@ -166,3 +166,20 @@ def test_the_table_and_the_plot():
     ax.figure.canvas.draw()
     assert [label.get_text() for label in ax.get_yticklabels()] == comparison.names
     assert ax.lines[0].get_xdata().tolist() == [1, 0]
+
+
+def test_a_function_may_score_rows_of_several_lengths():
+    def token_accuracy(y_true, y_pred):
+        return np.mean(np.concatenate(y_true) == np.concatenate(y_pred))
+
+    tags = [["noun", "verb"], ["noun"], ["verb", "verb", "noun"]] * 10
+    nouns = [["noun"] * len(sentence) for sentence in tags]
+    options = {"metric": token_accuracy, "n_resamples": 99, "random_state": 0}
+    assert bootstrap_ci(tags, nouns, **options).estimate == 0.5
+    assert permutation_test(tags, tags, nouns, **options) == (0.5, 0.01)
+
+
+def test_nullable_frames_reach_a_function_as_numbers(rng):
+    y, y_pred = rng.integers(2, size=(2, 30, 3))
+    options = {"metric": peer.accuracy_score, "n_resamples": 9, "random_state": 0}
+    assert bootstrap_ci(pd.DataFrame(y).convert_dtypes(), y_pred, **options) == bootstrap_ci(y, y_pred, **options)

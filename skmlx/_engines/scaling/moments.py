@@ -8,11 +8,14 @@ from scipy import sparse
 
 from skmlx._engines.scaling.layout import as_stored, rows_per_task
 from skmlx._math.rows import Csr, as_rows, row_entry, row_span
-from skmlx._runtime.jit import Array, inline, kernel, readonly
+from skmlx._runtime.jit import Array, helper, inline, kernel, readonly
+from skmlx._runtime.simd import load, multiply_add, splat, store
 from skmlx._runtime.threads import run_chunks
 
 _WEIGHT, _CENTRE, _DEVIATION, _SQUARES = range(4)
 _STORED = _DEVIATION  # sparse input needs the weight of its stored entries instead
+_SETTLED = -1.0  # in its place, once a column is done
+_LANE_OF_POWER = np.eye(4)[[_STORED, _CENTRE, _SQUARES]].ravel()  # where 1, x and x * x are summed
 
 
 class Moments(NamedTuple):
@@ -65,18 +68,49 @@ def _include(sums: Array, j: Any, x: float, weight: float) -> None:
 
 @kernel
 def _sum_entries(X: Csr, weights: Array, sums: Array, start: int, stop: int) -> None:
-    """Fill `sums`, of shape (4, columns), in one pass. Each column's absent entries are added last, all at once."""
-    total = 0.0
+    """Fill `sums`, of shape (4, columns) in Fortran order.
+
+    In a column that is at least half zeros, the mean makes up at most half of the plain sum of squares, so taking
+    it out loses one bit. Other columns, and those with NaN, get a second pass.
+    """
+    by_column, total = sums.T, 0.0
     for i in range(start, stop):
         weight = weights[i] if len(weights) else 1.0
         total += weight
+        constant = load(_LANE_OF_POWER, 0, 4) * splat(weight, 4)
+        linear = load(_LANE_OF_POWER, 4, 4) * splat(weight, 4)
+        square = load(_LANE_OF_POWER, 8, 4) * splat(weight, 4)
         for position in row_span(X, i):
             j, x = row_entry(X, i, position)
-            sums[_STORED, j] += weight  # in the order of `total`, so that a full column's equals it exactly
-            if x == x:
-                _include(sums, j, x, weight)
+            place, xs = np.int64(j) * 4, splat(np.float64(x), 4)
+            powers = multiply_add(multiply_add(square, xs, linear), xs, constant)
+            store(by_column, place, load(by_column, place, 4) + powers)
+    any_left = False
+    for k in range(sums.shape[1]):
+        if 2 * sums[_STORED, k] <= total and sums[_SQUARES, k] < np.inf:
+            mean = sums[_CENTRE, k] / total
+            sums[_SQUARES, k] -= mean * sums[_CENTRE, k]
+            sums[_WEIGHT, k], sums[_CENTRE, k], sums[_STORED, k] = total, mean, _SETTLED
+        else:
+            sums[_WEIGHT, k] = sums[_CENTRE, k] = sums[_STORED, k] = sums[_SQUARES, k] = 0.0
+            any_left = True
+    if any_left:
+        _sum_unsettled(X, weights, sums, total, start, stop)
+
+
+@helper
+def _sum_unsettled(X: Csr, weights: Array, sums: Array, total: float, start: int, stop: int) -> None:
+    """Each column's absent entries are added last, all at once."""
+    for i in range(start, stop):
+        weight = weights[i] if len(weights) else 1.0
+        for position in row_span(X, i):
+            j, x = row_entry(X, i, position)
+            if sums[_STORED, j] != _SETTLED:
+                sums[_STORED, j] += weight  # in the order of `total`, so that a full column's equals it exactly
+                if x == x:
+                    _include(sums, j, x, weight)
     for k in range(np.uint64(sums.shape[1])):
-        if total > sums[_STORED, k]:
+        if 0 <= sums[_STORED, k] < total:
             _include(sums, k, 0.0, total - sums[_STORED, k])
 
 

@@ -9,7 +9,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from skmlx._base.estimator import N_JOBS, Estimator
+from skmlx._base.estimator import N_JOBS, Estimator, all_or_nothing
 from skmlx._base.inputs import FLOATS, check_features, check_matrix
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
 from skmlx._base.sparse_output import csr_type
@@ -18,6 +18,14 @@ from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
 from skmlx.feature_extraction.text._analysis import WORD_PATTERN
 from skmlx.feature_extraction.text._count import CountVectorizer
+
+
+def _refuse_unseen_terms(X: Any, idf: Array) -> None:
+    if len(unseen := X.indices[np.isinf(idf[X.indices]) & (X.data != 0)]):
+        raise ValueError(
+            f"No training document had the term of column {unseen[0]}, so its idf is infinity and the row has no "
+            "norm. Pass smooth_idf=True."
+        )
 
 
 class TfidfTransformer(OneToOneFeatureMixin, TransformerMixin, Estimator, auto_wrap_output_keys=None):
@@ -38,9 +46,11 @@ class TfidfTransformer(OneToOneFeatureMixin, TransformerMixin, Estimator, auto_w
     sublinear_tf : bool, default=False
         Use `1 + log(count)` for a count.
     relative_tf : bool, default=False
-        Divide by the document's length, which is the sum of its row of counts. A `norm` rescales the row again.
+        Divide by the document's length, which is the sum of its row of counts. Any `norm` cancels that, so
+        pass `norm=None` too.
     idf_offset : float, default=1.0
-        Added to the logarithm. At 0, a term that every document has weighs nothing.
+        Added to the logarithm. At 0, a term that every document has weighs nothing, and with
+        `smooth_idf=False` the idf is the plain `log(N / df)`.
     n_jobs : int or None, default=None
         Threads; None uses every core.
 
@@ -82,6 +92,7 @@ class TfidfTransformer(OneToOneFeatureMixin, TransformerMixin, Estimator, auto_w
         self.idf_offset = idf_offset
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the idf from a dense or sparse matrix of counts."""
@@ -102,6 +113,9 @@ class TfidfTransformer(OneToOneFeatureMixin, TransformerMixin, Estimator, auto_w
         return X if type(X) is type(counts) and np.may_share_memory(X.data, counts.data) else counts
 
     def _learn(self, X: Any) -> Self:
+        if self.relative_tf and self.norm:
+            message = f"relative_tf=True has no effect, since norm={self.norm!r} rescales each row. Pass norm=None."
+            warnings.warn(message, stacklevel=5)
         self.n_features_in_ = X.shape[1]
         self.__dict__.pop("idf_", None)
         if self.use_idf:
@@ -113,6 +127,8 @@ class TfidfTransformer(OneToOneFeatureMixin, TransformerMixin, Estimator, auto_w
         idf = getattr(self, "idf_", None)
         if idf is not None and np.shape(idf) != X.shape[1:]:
             raise ValueError(f"X has {X.shape[1]} features, but idf_ has shape {np.shape(idf)}.")
+        if idf is not None and self.norm and not self.smooth_idf:
+            _refuse_unseen_terms(X, np.asarray(idf))
         weigh(X, idf, self.sublinear_tf, self.relative_tf, self.norm, thread_count(n_jobs))
         return X
 

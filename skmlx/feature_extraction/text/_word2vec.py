@@ -43,6 +43,11 @@ def texts_or_token_lists(corpus: Any) -> Iterator[Any]:
             raise ValueError(f"A document must be a string or a list of tokens, and one is {document!r:.80}.")
 
 
+def _documents(X: Any) -> Iterator[Any]:
+    """A single column, as imputers and `ColumnTransformer` hand on, holds texts rather than lists of one token."""
+    return texts_or_token_lists(X[:, 0] if isinstance(X, np.ndarray) and X.shape[1:] == (1,) else X)
+
+
 class Word2Vec(VocabularyMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Learn word vectors by skip-gram with negative sampling, and turn each document into its mean vector.
 
@@ -68,7 +73,7 @@ class Word2Vec(VocabularyMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixi
     alpha, min_alpha : float, default=0.025 and 0.0001
         The learning rate falls linearly from the first to the second.
     lowercase : bool, default=True
-        Lower the case of texts, and of any token or query that is not found as it stands.
+        Lower the case of texts in `fit`, and afterwards of any word that is not found as it stands.
     random_state : int, RandomState, Generator or None, default=None
         The seed. It fixes the vectors only with `n_jobs=1`, since threads update them without locks.
     n_jobs : int or None, default=None
@@ -137,7 +142,7 @@ class Word2Vec(VocabularyMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixi
         if self._is_loaded():
             return self._refuse_training_settings()
         with Corpus() as corpus:
-            corpus.read(texts_or_token_lists(X), self.lowercase)
+            corpus.read(_documents(X), self.lowercase)
             words, counts, row_of = corpus.vocabulary(self.min_count)
             if not words:
                 raise ValueError(f"No word occurs min_count={self.min_count} times, so the vocabulary is empty.")
@@ -186,11 +191,11 @@ class Word2Vec(VocabularyMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixi
                 rows[unknown] = self._rows(unpack(tokens.take(unknown)))
             return mean_vectors(vectors, rows, bounds)
 
-        parts = run_stream(average, token_batches(texts_or_token_lists(X), self.lowercase), thread_count(self.n_jobs))
+        parts = run_stream(average, token_batches(_documents(X), lowercase=False), thread_count(self.n_jobs))
         return np.concatenate([vectors[:0], *parts])
 
     def most_similar(
-        self, positive: str | Sequence[str], negative: str | Sequence[str] = (), topn: int = 10
+        self, positive: str | Sequence[str], negative: str | Sequence[str] | None = None, topn: int = 10
     ) -> list[tuple[str, float]]:
         """Return the `topn` other words nearest by cosine, with their cosines.
 
@@ -198,6 +203,7 @@ class Word2Vec(VocabularyMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixi
         """
         vectors = self._checked_vectors()
         check_scalar(topn, "topn", Integral, min_val=1)
+        negative = () if negative is None else negative
         added, taken = ([given] if isinstance(given, str) else list(given) for given in (positive, negative))
         rows = self._rows(added + taken)
         if not len(rows):
