@@ -1,0 +1,1 @@
+"""Models that explain each row by one of several classes: naive Bayes and Gaussian mixtures."""

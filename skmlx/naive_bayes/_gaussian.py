@@ -1,0 +1,91 @@
+"""Naive Bayes for continuous features."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from skmlx._base.estimator import N_JOBS
+from skmlx._base.inputs import check_features
+from skmlx._base.sklearn_private import Interval
+from skmlx._engines.bayes.class_sums import class_moments
+from skmlx._engines.bayes.gaussians import Gaussians
+from skmlx._engines.bayes.posterior import Posterior
+from skmlx._engines.scaling.moments import Moments, merge
+from skmlx._runtime.jit import Array
+from skmlx._runtime.threads import thread_count
+from skmlx.naive_bayes._base import BaseNB
+
+_WIDEST_SPREAD = 1e6  # a column this much less variable than another is taken to be in other units
+
+
+class GaussianNB(BaseNB):
+    """Naive Bayes with an independent normal distribution for each class and feature.
+
+    Parameters
+    ----------
+    priors : array of shape (n_classes,), default=None
+        Fixed probabilities of the classes. None uses their shares of the training weight.
+    var_smoothing : float, default=1e-9
+        Sets the floor that is added to variances: this fraction of the largest column variance, or of a million
+        times the column's own if that is smaller and not zero.
+    n_jobs : int, default=None
+        Threads. None means every core.
+
+    Attributes
+    ----------
+    classes_, class_count_, class_prior_ : arrays of shape (n_classes,)
+        The labels, the training weight of each, and its probability.
+    theta_, var_ : arrays of shape (n_classes, n_features)
+        The means, and the variances with their floors.
+    epsilon_ : float
+        The highest floor.
+    n_features_in_, feature_names_in_
+        The width of X, and its column names if it had any.
+    """
+
+    _parameter_constraints: dict[str, Any] = {
+        "priors": ["array-like", None],
+        "var_smoothing": [Interval(Real, 0, None, closed="left")],
+        "n_jobs": N_JOBS,
+    }
+    _records = {"_moments": Moments}
+    _moments: Moments
+
+    def __init__(self, *, priors: Any = None, var_smoothing: float = 1e-9, n_jobs: int | None = None) -> None:
+        self.priors, self.var_smoothing, self.n_jobs = priors, var_smoothing, n_jobs
+
+    def _check_rows(self, X: Any, *, reset: bool) -> Array:
+        return check_features(self, X, reset=reset, finite=False)
+
+    def _learn(self, X: Array, labels: Array, weights: Array, *, reset: bool) -> None:
+        moments = class_moments(X, labels, weights, len(self.classes_), thread_count(self.n_jobs))
+        if not np.isfinite(moments.squares).all():
+            self._require_finite(X)
+            raise ValueError("The variances of X are too large for float64. Rescale X.")
+        self._adopt(moments if reset else merge([self._moments, moments]), X.dtype if reset else self.theta_.dtype)
+
+    def _adopt(self, moments: Moments, dtype: np.dtype) -> None:
+        """Become the model of rows that have these moments in each class."""
+        mass, pooled = moments.weight[:, 0], merge([Moments(*each) for each in zip(*moments, strict=True)])
+        priors = mass / mass.sum() if self.priors is None else self._check_priors(self.priors)
+        if not np.isclose(priors.sum(), 1):
+            raise ValueError("The sum of the priors should be 1.")
+        spreads = pooled.squares / pooled.weight
+        largest = spreads.max() or 1.0  # if nothing varies, any floor leaves the priors to decide
+        floors = self.var_smoothing * np.where(spreads > 0, np.minimum(largest, _WIDEST_SPREAD * spreads), largest)
+        variances = moments.squares / np.where(mass > 0, mass, 1)[:, None] + floors
+        if variances.max() > np.finfo(dtype).max or 0 < floors.min() < np.finfo(dtype).tiny:
+            dtype = np.dtype(np.float64)
+        self._moments, self.epsilon_ = moments, dtype.type(floors.max())
+        self.theta_, self.var_ = moments.mean.astype(dtype), variances.astype(dtype)
+        self.class_count_, self.class_prior_ = mass.astype(dtype), priors.astype(dtype)
+
+    def _probability_type(self, X: Array) -> np.dtype:
+        return np.result_type(X.dtype, self.theta_.dtype)
+
+    def _posterior(self, X: Array) -> Posterior:
+        with np.errstate(divide="ignore"):
+            log_priors = np.log(self.class_prior_, dtype=np.float64)
+        scales = np.maximum(self.var_, 1e-300, dtype=np.float64) ** -0.5  # var_smoothing=0 allows zeros
+        return Gaussians(self.theta_, scales, log_priors).posterior(X, thread_count(self.n_jobs), self._require_finite)
