@@ -1,0 +1,113 @@
+"""Solvers that only multiply. Each gives singular values, falling, and the right singular vectors as rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy.linalg
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+from skmlx._engines.spectra.operator import Centred, matmul
+from skmlx._runtime.jit import Array
+
+Product = Callable[[Array], Array]
+
+NORMALISERS: dict[str, Product] = {
+    "QR": lambda Y: scipy.linalg.qr(Y, mode="economic", check_finite=False)[0],
+    "LU": lambda Y: scipy.linalg.lu(Y, permute_l=True, check_finite=False)[0],
+    "none": lambda Y: Y,
+}
+
+
+def _cholesky_qr(Y: Array, n_threads: int) -> Array | None:
+    """A nearly orthonormal basis of Y's columns from two products, or None if they are too close to dependent."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        gram = matmul(Y.T, Y, n_threads).astype(np.float64)
+    lengths, limits = np.sqrt(gram.diagonal()), np.finfo(Y.dtype)
+    if not np.isfinite(gram).all() or lengths.min() ** 2 < limits.tiny / limits.eps:
+        return None
+    upper, failed = scipy.linalg.lapack.dpotrf(gram / np.outer(lengths, lengths))
+    if failed:
+        return None
+    inverse = scipy.linalg.lapack.dtrtri(upper)[0]
+    if not np.vdot(inverse, inverse) * limits.eps < 1e-2:
+        return None
+    return matmul(Y, (inverse / lengths[:, None]).astype(Y.dtype), n_threads)
+
+
+def _orthonormal(Y: Array, n_threads: int) -> Array:
+    """Cholesky QR squares the condition number, so a second round makes up the digits."""
+    rough = _cholesky_qr(Y, n_threads)
+    exact = None if rough is None else _cholesky_qr(rough, n_threads)
+    return NORMALISERS["QR"](Y) if exact is None else exact
+
+
+def _short_side_first(A: Centred) -> tuple[Product, Product]:
+    """The product that maps the shorter side to the longer, and the one that maps it back."""
+    return (A.times, A.transpose_times) if A.shape[0] >= A.shape[1] else (A.transpose_times, A.times)
+
+
+def _ritz(Y: Array, basis: Array, wants_basis: bool, count: int, n_threads: int) -> tuple[Array, Array]:
+    """The SVD of `Y @ basis.T` for an orthonormal basis, with the vectors on the basis's side or on the other."""
+    Q = _orthonormal(Y, n_threads)
+    left, values, right = np.linalg.svd(matmul(Q.T, Y, n_threads), full_matrices=False)
+    vectors = matmul(basis, right[:count].T, n_threads) if wants_basis else matmul(Q, left[:, :count], n_threads)
+    return values[:count], vectors.T
+
+
+def randomized(
+    A: Centred, count: int, n_extra: int, n_iter: int, normaliser: str, random: np.random.RandomState
+) -> tuple[Array, Array]:
+    """Subspace iteration from a random start, after Halko, Martinsson and Tropp."""
+    there, back = _short_side_first(A)
+    Q, normalise = random.normal(size=(min(A.shape), count + n_extra))[:, : min(A.shape)], NORMALISERS.get(normaliser)
+    for _ in range(n_iter):
+        Y = there(Q)
+        # While the columns stay well apart, the long side needs no normalising.
+        quick = None if normalise else _cholesky_qr(back(Y), A.n_threads)
+        careful = normalise or NORMALISERS["LU"]
+        Q = careful(back(careful(Y))) if quick is None else quick
+        del Y
+    Q = _orthonormal(there(Q), A.n_threads)
+    return _ritz(back(Q), Q, A.shape[0] < A.shape[1], count, A.n_threads)
+
+
+def lanczos(A: Centred, count: int, tol: float, random: np.random.RandomState) -> tuple[Array, Array]:
+    """ARPACK on the smaller of the two Gram matrices, which is never formed."""
+    (there, back), size = _short_side_first(A), min(A.shape)
+    start = random.uniform(-1, 1, size)
+    if not (scale := np.abs(there(start[:, None])).max()):  # ARPACK fails on zeros, and its tolerance has a floor
+        return np.zeros(count), np.eye(count, A.shape[1])
+    gram = LinearOperator((size, size), lambda v: back(there(v.reshape(-1, 1)) / scale) / scale, dtype=A.dtype)
+    basis = _orthonormal(eigsh(gram, count, tol=tol**2, v0=start)[1], A.n_threads)
+    return _ritz(there(basis), basis, A.shape[0] >= A.shape[1], count, A.n_threads)
+
+
+def power(
+    gram: Product, size: int, count: int, tol: float, max_iter: int, eps: float, random: np.random.RandomState
+) -> tuple[Array, Array, bool]:
+    """Power iteration with deflation, given the product with X'X. Also returns whether every vector converged.
+
+    A vector has converged when its residual is within `tol` of its eigenvalue, or within rounding of the first.
+    """
+    vectors, images, converged, noise = np.zeros((count, size)), np.zeros((count, size)), True, 0.0
+
+    def deflated(vector: Array) -> Array:
+        return vector - vectors @ vector @ vectors
+
+    for index in range(count):
+        image = deflated(random.normal(size=size))
+        for _ in range(max_iter):
+            vector = deflated(image / np.linalg.norm(image))  # again, as the first time may have cancelled
+            vector /= np.linalg.norm(vector)
+            images[index] = gram(vector[:, None])[:, 0]
+            image = deflated(images[index])
+            value = vector @ image
+            noise = max(noise, 8 * eps * value)
+            if np.linalg.norm(image - value * vector) <= tol * value + noise:
+                break
+        else:
+            converged = False
+        vectors[index] = vector
+    # Vectors with close eigenvalues separate slowly, but their span is right much sooner.
+    values, rotation = np.linalg.eigh(vectors @ images.T)
+    return np.sqrt(np.maximum(values[::-1], 0)), rotation.T[::-1] @ vectors, converged

@@ -1,0 +1,105 @@
+"""A matrix less a row, as something to multiply by. Hold BLAS to one thread around it: its tasks each call BLAS."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skmlx._engines.linear.products import times_matrix, times_vector
+from skmlx._engines.linear.scatter import shifted_sparse, typical_row
+from skmlx._math.rows import Rows, as_rows
+from skmlx._runtime.jit import Array
+from skmlx._runtime.threads import run_chunks
+
+_WORK_PER_TASK = 2**22  # multiplications
+_MOST_PARTIAL_SUMS = 16
+_MILD_OFFSET = 16  # a squared mean up to this many total variances costs a product only two bits
+
+
+def matmul(A: Array, B: Array, n_threads: int) -> Array:
+    """`A @ B` for a thin B, split along the longer side of A."""
+    length, chunk = max(A.shape), 256 + _WORK_PER_TASK // (max(1, min(A.shape)) * (B.shape[1] + 8))
+    if length <= chunk:
+        return A @ B
+    if length == len(A):
+        out = np.empty((length, B.shape[1]), np.result_type(A, B))
+        run_chunks(lambda start, stop: np.matmul(A[start:stop], B, out=out[start:stop]), length, chunk, n_threads)
+        return out
+    chunk = max(chunk, 4 * len(A), -(-length // _MOST_PARTIAL_SUMS)) if length > 8 * len(A) else -(-length // 2)
+    return np.sum(run_chunks(lambda start, stop: A[:, start:stop] @ B[start:stop], length, chunk, n_threads), axis=0)
+
+
+def sparse_product(X: Rows, B: Array, offset: Array, n_threads: int) -> Array:
+    """`X @ B + offset` in float64."""
+    (n_rows, n_columns), coef = X.shape, np.empty((len(B) + 1, B.shape[1]))
+    coef[:n_columns], coef[n_columns], out = B, offset, np.empty((n_rows, B.shape[1]))
+
+    def fill(start: int, stop: int) -> None:
+        if out.shape[1] == 1:
+            times_vector(X, start, coef[:, 0], out[start:stop, 0])
+        else:
+            times_matrix(X, start, coef, out[start:stop])
+
+    run_chunks(fill, n_rows, 1 + _WORK_PER_TASK * n_rows // ((len(X.data) + n_rows) * (B.shape[1] + 16)), n_threads)
+    return out
+
+
+def project(X: Any, mean: Array | None, axes: Array, n_threads: int) -> Array:
+    """`(X - mean) @ axes`, subtracting first wherever the mean is large, and without a centred copy of dense X."""
+    dtype = np.result_type(X.dtype, axes.dtype)
+    if sparse.issparse(X):
+        offset = np.zeros(axes.shape[1]) if mean is None else -mean.astype(np.float64) @ axes
+        return sparse_product(as_rows(X), axes, offset, n_threads).astype(dtype, copy=False)
+    if mean is None:
+        return matmul(X, axes, n_threads)
+    out, height = np.empty((len(X), axes.shape[1]), dtype), max(2**15 // X.shape[1] + 1, min(256, 4 * axes.shape[1]))
+
+    def fill(start: int, stop: int) -> None:
+        for first in range(start, stop, height):
+            np.matmul(X[first : first + height] - mean, axes, out=out[first : first + height])
+
+    run_chunks(fill, len(X), 8 * height if height < 64 or height > 256 else height, n_threads)
+    return out
+
+
+class Centred:
+    """`X - mean`, or X itself without one. X is copied only if its mean dwarfs its spread."""
+
+    def __init__(self, X: Any, mean: Array | None, total_variance: float, n_threads: int) -> None:
+        self.shape, self.n_threads, self._is_sparse = X.shape, n_threads, sparse.issparse(X)
+        self.dtype = np.dtype(np.float64) if self._is_sparse else X.dtype
+        if mean is not None and mean @ mean > _MILD_OFFSET * total_variance:
+            origin = typical_row(X) if self._is_sparse else mean.astype(X.dtype)
+            X, mean = shifted_sparse(X, origin) if self._is_sparse else X - origin, mean - origin
+        elif not self._is_sparse and not X.flags.forc:
+            X = np.ascontiguousarray(X)
+        self._X, self._mean = X, None if mean is None else mean.astype(self.dtype)
+
+    @functools.cached_property
+    def _rows(self) -> Any:
+        return as_rows(self._X)
+
+    @functools.cached_property
+    def _columns(self) -> Any:
+        return as_rows(self._X.T)
+
+    def times(self, B: Array) -> Array:
+        """For B of shape (columns, k)."""
+        B = B.astype(self.dtype, copy=False)
+        offset = np.zeros(B.shape[1], self.dtype) if self._mean is None else -self._mean @ B
+        if self._is_sparse:
+            return sparse_product(self._rows, B, offset, self.n_threads)
+        out = matmul(self._X, B, self.n_threads)
+        return out if self._mean is None else np.add(out, offset, out=out)
+
+    def transpose_times(self, B: Array) -> Array:
+        """For B of shape (rows, k)."""
+        B = B.astype(self.dtype, copy=False)
+        if self._is_sparse:
+            out = sparse_product(self._columns, B, np.zeros(B.shape[1]), self.n_threads)
+        else:
+            out = matmul(self._X.T, B, self.n_threads)
+        if self._mean is not None:
+            out -= np.outer(self._mean, np.ones(len(B), self.dtype) @ B)
+        return out

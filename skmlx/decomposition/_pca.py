@@ -1,0 +1,300 @@
+"""Principal component analysis."""
+
+import contextlib
+import warnings
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from skmlx._base.estimator import N_JOBS, all_or_nothing
+from skmlx._base.inputs import check_features
+from skmlx._base.memory import require_memory
+from skmlx._base.sklearn_private import Interval, RealNotInt, StrOptions, fit_context
+from skmlx._engines.linear.scatter import Scatter
+from skmlx._engines.spectra.direct import from_scatter, full_svd, scatter_of, with_fixed_signs
+from skmlx._engines.spectra.iterative import Product, lanczos, power, randomized
+from skmlx._engines.spectra.operator import Centred
+from skmlx._runtime.jit import Array
+from skmlx._runtime.threads import single_threaded_blas, thread_count
+from skmlx.decomposition._base import NORMALISER_NAMES, BaseProjection, low_rank_plus_noise
+from skmlx.decomposition._rank import likeliest_rank
+
+_DIRECT = ("full", "covariance_eigh")
+_NARROW = 1000  # columns, up to which the covariance matrix is cheap
+_POWER_TOL, _POWER_STEPS = 1e-7, 10_000
+
+
+class PCA(BaseProjection):
+    """The orthogonal directions of greatest variance.
+
+    Parameters
+    ----------
+    n_components : int, float, "mle" or None, default=None
+        How many to keep. A fraction keeps enough to explain that share of the variance, "mle" uses Minka's rule, and
+        None keeps all that the solver can find. The fraction and "mle" need a solver that finds all.
+    copy : bool, default=True
+        False allows X to be overwritten, which no solver needs.
+    whiten : bool, default=False
+        Whether `transform` scales each coordinate to unit variance.
+    svd_solver : {"auto", "full", "covariance_eigh", "arpack", "randomized", "power"}, default="auto"
+        An SVD of the centred rows; the eigenvectors of their covariance; Lanczos iteration; randomised subspace
+        iteration; or power iteration with deflation. "auto" chooses among the first four by the shape of X.
+        "full" and "randomized" need dense X.
+    tol : float, default=0.0
+        The relative accuracy for "arpack" and "power". Zero means machine precision, and 1e-7 for "power".
+    iterated_power : int or "auto", default="auto"
+        The iterations of "randomized" (auto: 4 or 7), or the most for each component in "power" (auto: 10,000).
+    n_oversamples : int, default=10
+        The extra vectors that "randomized" carries.
+    power_iteration_normalizer : {"auto", "QR", "LU", "none"}, default="auto"
+        How "randomized" keeps its vectors apart. "auto" is Cholesky QR, or LU where that would lose digits.
+    random_state : int, RandomState or None, default=None
+        Seeds the iterative solvers.
+    n_jobs : int, default=None
+        Threads. None means every core.
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components_, n_features)
+        The directions, by falling variance. The largest entry of each is positive.
+    explained_variance_, explained_variance_ratio_, singular_values_ : arrays of shape (n_components_,)
+        The variance along each, its share of the total, and the singular value of the centred X.
+    mean_ : array of shape (n_features,)
+        The column means.
+    noise_variance_ : float
+        The mean variance of the directions that were left out.
+    n_components_, n_samples_, n_features_in_, feature_names_in_
+        The number kept, the shape of X, and its column names if it had any.
+    """
+
+    _parameter_constraints: dict[str, Any] = {
+        "n_components": [
+            Interval(Integral, 0, None, closed="left"),
+            Interval(RealNotInt, 0, 1, closed="neither"),
+            StrOptions({"mle"}),
+            None,
+        ],
+        "copy": ["boolean"],
+        "whiten": ["boolean"],
+        "svd_solver": [StrOptions({"auto", *_DIRECT, "arpack", "randomized", "power"})],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "iterated_power": [StrOptions({"auto"}), Interval(Integral, 0, None, closed="left")],
+        "n_oversamples": [Interval(Integral, 1, None, closed="left")],
+        "power_iteration_normalizer": [StrOptions(NORMALISER_NAMES)],
+        "random_state": ["random_state"],
+        "n_jobs": N_JOBS,
+    }
+
+    def __init__(
+        self,
+        n_components: Any = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: Any = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components, self.copy, self.whiten, self.svd_solver, self.tol = (
+            n_components,
+            copy,
+            whiten,
+            svd_solver,
+            tol,
+        )
+        self.iterated_power, self.n_oversamples = iterated_power, n_oversamples
+        self.power_iteration_normalizer, self.random_state, self.n_jobs = (
+            power_iteration_normalizer,
+            random_state,
+            n_jobs,
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.svd_solver not in ("full", "randomized")
+        return tags
+
+    def _solver(self, X: Any) -> str:
+        (n, d), wanted = X.shape, self.n_components
+        if sparse.issparse(X) and self.svd_solver in ("full", "randomized"):
+            raise TypeError(
+                'PCA only support sparse inputs with the "arpack" and "covariance_eigh" solvers, while '
+                f'"{self.svd_solver}" was passed. See TruncatedSVD for a possible alternative.'
+            )
+        if self.svd_solver != "auto":
+            return self.svd_solver
+        if sparse.issparse(X):
+            return "arpack"
+        if d <= _NARROW and n >= 10 * d:
+            return "covariance_eigh"
+        is_few = isinstance(wanted, Integral) and 1 <= int(wanted) < 0.8 * min(n, d)
+        return "randomized" if is_few and max(n, d) > 500 else "full"
+
+    def _count(self, shape: tuple[int, int], solver: str) -> int:
+        """How many components the solver must find."""
+        wanted, most = self.n_components, min(shape)
+        if wanted == "mle":
+            if solver not in _DIRECT:
+                raise ValueError(f"n_components='mle' cannot be a string with svd_solver={solver!r}")
+            if shape[0] < shape[1]:
+                raise ValueError("n_components='mle' is only supported if n_samples >= n_features")
+            return most
+        wanted, least = most - (solver == "arpack") if wanted is None else wanted, int(solver not in _DIRECT)
+        limit = f"min(n_samples, n_features)={most} with svd_solver={solver!r}"
+        if not least <= wanted <= most:
+            raise ValueError(f"n_components={wanted} must be between {least} and {limit}")
+        if solver == "arpack" and wanted == most:
+            raise ValueError(f"n_components={wanted} must be strictly less than {limit}")
+        return most if 0 < wanted < 1 else int(wanted)
+
+    def _factorising(self) -> contextlib.AbstractContextManager[None]:
+        """LAPACK brings its own threads."""
+        return single_threaded_blas() if thread_count(self.n_jobs) == 1 else contextlib.nullcontext()
+
+    def _scatter(self, X: Any) -> Scatter:
+        require_memory(48 * X.shape[1] ** 2, "The covariance matrix", "Use svd_solver='randomized' or 'arpack'.")
+        with single_threaded_blas():
+            scatter = scatter_of(X, thread_count(self.n_jobs))
+        if not np.isfinite(scatter.matrix.trace()):
+            self._refuse(X)
+        return scatter
+
+    def _power(self, gram: Product, size: int, count: int, dtype: np.dtype) -> tuple[Array, Array]:
+        max_iter = _POWER_STEPS if self.iterated_power == "auto" else max(1, self.iterated_power)
+        eps, random = float(np.finfo(dtype).eps), check_random_state(self.random_state)
+        values, vectors, converged = power(gram, size, count, self.tol or _POWER_TOL, max_iter, eps, random)
+        if not converged:
+            message = f"Power iteration did not converge in {max_iter} steps, as two variances are close. "
+            warnings.warn(message + "Raise iterated_power or tol, or use another solver.", ConvergenceWarning, 2)
+        return values, vectors
+
+    def _iterate(self, A: Centred, solver: str, count: int) -> tuple[Array, Array]:
+        if solver == "power":
+            return self._power(lambda v: A.transpose_times(A.times(v)), A.shape[1], count, A.dtype)
+        random = check_random_state(self.random_state)
+        if solver == "arpack":
+            return lanczos(A, count, self.tol, random)
+        n_iter = (7 if count < min(A.shape) / 10 else 4) if self.iterated_power == "auto" else self.iterated_power
+        return randomized(A, count, self.n_oversamples, n_iter, self.power_iteration_normalizer, random)
+
+    @all_or_nothing
+    def _fit(self, X: Any) -> Any:
+        """Fit, and return the checked X."""
+        X = self._check_rows(X, reset=True)
+        (n, d), solver = X.shape, self._solver(X)
+        count = self._count(X.shape, solver)
+        if solver == "covariance_eigh" or (solver == "power" and d <= min(n, _NARROW)):
+            self._fit_scatter(self._scatter(X), solver, count, X.dtype)
+            return X
+        mean, squares = self._mean_and_squares(X)
+        if solver == "full":
+            with self._factorising():
+                values, vectors = full_svd(X, mean)
+        else:
+            require_memory(24 * count * (n + d), f"Finding {count} components", "Ask for fewer with n_components.")
+            with single_threaded_blas():
+                values, vectors = self._iterate(Centred(X, mean, squares / n, thread_count(self.n_jobs)), solver, count)
+        self._adopt(n, mean, squares, values, vectors, count, min(n, d), X.dtype)
+        return X
+
+    def _fit_scatter(self, scatter: Scatter, solver: str, count: int, dtype: np.dtype) -> None:
+        """Become the model of rows that have this scatter."""
+        matrix, n, d = scatter.matrix, round(scatter.mass), len(scatter.mean)
+        with self._factorising() if d > 256 else single_threaded_blas():
+            found = (
+                self._power(matrix.dot, d, count, matrix.dtype) if solver == "power" else from_scatter(matrix, count)
+            )
+        self._adopt(n, scatter.mean, matrix.trace(), *found, count, min(n, d), dtype)
+
+    def _adopt(
+        self, n: int, mean: Array, squares: float, values: Array, vectors: Array, count: int, rank: int, dtype: np.dtype
+    ) -> None:
+        """Keep the wanted part of a spectrum that has at least `count` of its `rank` singular values."""
+        variances, total = values[:rank].astype(np.float64) ** 2 / max(n - 1, 1), squares / max(n - 1, 1)
+        shares = variances / (total or 1)
+        if self.n_components == "mle":
+            count = likeliest_rank(variances, n)
+        elif isinstance(self.n_components, RealNotInt):
+            count = min(rank, 1 + int(np.searchsorted(shares.cumsum(), self.n_components, side="right")))
+        left_out = variances[count:].sum() if len(variances) == rank else max(total - variances[:count].sum(), 0)
+        self.n_samples_, self.n_components_, self.mean_ = n, count, mean.astype(dtype)
+        self.components_, self.singular_values_ = with_fixed_signs(vectors[:count], dtype), values[:count].astype(dtype)
+        self.explained_variance_, self.explained_variance_ratio_ = (
+            variances[:count].astype(dtype),
+            shares[:count].astype(dtype),
+        )
+        self.noise_variance_ = dtype.type(left_out / (rank - count) if count < rank else 0)
+
+    @fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the components. `y` is ignored."""
+        self._fit(X)
+        return self
+
+    @fit_context(prefer_skip_nested_validation=True)
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """Find the components, and return the rows' coordinates."""
+        return self._coordinates(self._fit(X))
+
+    def _coordinates(self, X: Any) -> Array:
+        out = self._project(X, self.mean_, self.components_.T)
+        if self.whiten:  # a direction with no variance holds only rounding errors, which must not be blown up
+            spreads, limits = np.sqrt(self.explained_variance_), np.finfo(self.components_.dtype)
+            out /= np.maximum(spreads, limits.eps * (spreads.max(initial=0) or 1))
+        return out
+
+    def transform(self, X: Any) -> Array:
+        """The rows' coordinates along the components."""
+        return self._coordinates(self._check_rows(X, reset=False))
+
+    def inverse_transform(self, X: Any) -> Array:
+        """The rows that have these coordinates and lie in the components' span."""
+        X = self._check_coordinates(X)
+        out = (X * np.sqrt(self.explained_variance_) if self.whiten else X) @ self.components_
+        return np.add(out, self.mean_, out=out)
+
+    def _model_variances(self) -> tuple[Array, Any]:
+        """The variances of the Gaussian that the components imply: along them, and across them."""
+        check_is_fitted(self)
+        return np.maximum(self.explained_variance_, self.noise_variance_), self.noise_variance_
+
+    def _is_singular(self) -> bool:
+        along, across = self._model_variances()
+        return not (along.all() and (across or len(along) == len(self.mean_)))
+
+    def get_covariance(self) -> Array:
+        """The covariance of the data under probabilistic PCA, of shape (n_features, n_features)."""
+        along, across = self._model_variances()
+        return low_rank_plus_noise(self.components_, along, across)
+
+    def get_precision(self) -> Array:
+        """The inverse of `get_covariance`."""
+        along, across = self._model_variances()
+        if self._is_singular():
+            raise np.linalg.LinAlgError("The covariance is singular: X does not vary in all directions.")
+        return low_rank_plus_noise(self.components_, 1 / along, across and 1 / across)
+
+    def score_samples(self, X: Any) -> Array:
+        """The log density of each row under probabilistic PCA; -inf if its covariance is singular."""
+        gaps, (along, across) = check_features(self, X, reset=False) - self.mean_, self._model_variances()
+        if self._is_singular():
+            return np.full(len(gaps), -np.inf, gaps.dtype)
+        coordinates = gaps @ self.components_.T
+        total = coordinates**2 @ (1 / along) + np.log(2 * np.pi * along).sum()
+        if n_across := gaps.shape[1] - len(along):
+            gaps -= coordinates @ self.components_
+            total += np.vecdot(gaps, gaps) / across + n_across * np.log(2 * np.pi * across)
+        return -total / 2
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`."""
+        return float(self.score_samples(X).mean())
