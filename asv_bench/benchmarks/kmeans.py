@@ -17,7 +17,7 @@ CASES = {
     "separate_8": (8, lambda: blobs(1_000_000, 16, 8, 1)),
     "overlapping_8": (8, lambda: blobs(500_000, 16, 20, 6)),
     "overlapping_256": (256, lambda: blobs(100_000, 64, 100, 8)),
-    "plane_1000": (1000, lambda: blobs(200_000, 2, 50, 1).astype(np.float64)),
+    "plane_1000": (1000, lambda: blobs(50_000, 2, 50, 1).astype(np.float64)),
     "fashion_mnist_10": (10, lambda: fashion_mnist("train")),
     "fashion_mnist_100": (100, lambda: fashion_mnist("train")),
     "small": (5, lambda: blobs(1000, 10, 8, 4).astype(np.float64)),

@@ -19,4 +19,5 @@ def exercise() -> None:
                 model = NearestNeighbors(algorithm=algorithm).set_params(**parameters).fit(X)
                 model.kneighbors(X[:2])
                 model.radius_neighbors(X[:2], np.inf)
-    NearestNeighbors().fit(rows).kneighbors()
+    NearestNeighbors().fit(rows).kneighbors()  # enough queries to be sorted
+    NearestNeighbors().fit(rows.reshape(-1, 384))  # wide enough for stages

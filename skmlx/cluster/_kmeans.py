@@ -11,10 +11,9 @@ from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import assert_all_finite, check_random_state
-from sklearn.utils.validation import check_is_fitted
 
 from skmlx._base.device import check_device_features, like_input, on_host, uses_gpu
-from skmlx._base.estimator import N_JOBS, Estimator
+from skmlx._base.estimator import DEVICE, N_JOBS, Estimator, all_or_nothing
 from skmlx._base.inputs import check_features, check_matrix, check_weights
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
@@ -104,7 +103,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         "copy_x": ["boolean"],
         "algorithm": [StrOptions({"lloyd", "elkan"})],
         "n_jobs": N_JOBS,
-        "device": [StrOptions({"cpu", "cuda"})],
+        "device": DEVICE,
     }
 
     def __init__(
@@ -132,9 +131,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "cluster_centers_")
-
     def __getstate__(self) -> dict[str, Any]:
         return {name: on_host(value) for name, value in super().__getstate__().items()}
 
@@ -160,10 +156,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         kind = SparsePoints if sparse.issparse(X) else DensePoints
         return kind(X, np.ones(X.shape[0]) if weights is None else weights, thread_count(self.n_jobs))
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X. A row of weight zero has no effect, though it gets a label. `y` is unused."""
-        self.__dict__.pop("cluster_centers_", None)  # should this fit fail, half of the last must not predict
         rows = self._check_rows(X, reset=True)
         weights = _check_weights(sample_weight, rows)
         kept = rows
@@ -182,7 +178,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
                 f"Number of distinct clusters ({n_found}) found smaller than n_clusters ({self.n_clusters}). "
                 "Possibly due to duplicate points in X.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         return self
 
@@ -217,7 +213,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             return 1 if is_given or self.init == "k-means++" else 10
         if is_given and self.n_init != 1:
             message = f"Explicit initial center position passed: performing only one init, not n_init={self.n_init}."
-            warnings.warn(message, RuntimeWarning, stacklevel=5)
+            warnings.warn(message, RuntimeWarning, stacklevel=6)
         return 1 if is_given else int(self.n_init)
 
     def _first_centres(self, X: Any, points: Points, random: np.random.RandomState) -> Array:
@@ -236,8 +232,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         return centres
 
     def _centres_for(self, X: Any) -> Array:
-        if not self.__sklearn_is_fitted__():  # asked first, because the full check is slow beside one row
-            check_is_fitted(self)
         centres = np.array(self.cluster_centers_, np.float64, order="C")
         if centres.ndim != 2 or not len(centres) or centres.shape[1] != X.shape[1] or not np.isfinite(centres).all():
             raise ValueError(f"cluster_centers_ must be finite and have {X.shape[1]} columns.")  # users do edit it

@@ -13,7 +13,7 @@ from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils.validation import check_is_fitted, check_non_negative
 
 from skmlx._base.device import check_device_features, like_input, on_host, uses_gpu
-from skmlx._base.estimator import N_JOBS, Estimator
+from skmlx._base.estimator import DEVICE, N_JOBS, Estimator
 from skmlx._base.inputs import check_features
 from skmlx._base.sklearn_private import Interval, StrOptions
 from skmlx._runtime.devices import is_device_array
@@ -65,7 +65,7 @@ class BaseNeighbors(MultiOutputMixin, Estimator):
         "metric": [StrOptions(_METRICS), callable, DistanceMetric],
         "metric_params": [dict, None],
         "n_jobs": N_JOBS,
-        "device": [StrOptions({"cpu", "cuda"})],
+        "device": DEVICE,
     }
     n_neighbors: Any
     algorithm: str
@@ -108,7 +108,6 @@ class BaseNeighbors(MultiOutputMixin, Estimator):
 
     def _check_training_rows(self, X: Any) -> Any:
         self._drop_cached()
-        self.__dict__.pop("n_samples_fit_", None)  # should this fit fail, half of the last must not answer queries
         if isinstance(X, KDTree | BallTree):
             X = np.asarray(X.data)
         return self._check_rows(getattr(X, "_fit_X", X), reset=True)
@@ -123,7 +122,7 @@ class BaseNeighbors(MultiOutputMixin, Estimator):
     def _effective_metric(self) -> tuple[Any, dict[str, Any]]:
         parameters = dict(self.metric_params or {})
         if "p" in parameters and self.p is not None:
-            warnings.warn("metric_params has a p, which overrides the parameter p.", SyntaxWarning, stacklevel=5)
+            warnings.warn("metric_params has a p, which overrides the parameter p.", SyntaxWarning, stacklevel=6)
         if self.metric != "minkowski":
             return self.metric, parameters
         parameters = {"p": self.p, "w": None} | parameters
@@ -141,7 +140,7 @@ class BaseNeighbors(MultiOutputMixin, Estimator):
             if isinstance(metric, str) and metric not in _SPARSE_METRICS:
                 raise ValueError(f"Metric {metric!r} not valid for sparse input. Use one of {sorted(_SPARSE_METRICS)}.")
             if wants_tree:
-                warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=5)
+                warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=6)
 
     def _search(self) -> Search:
         search = vars(self).get("_cached_search")

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from skmlx._base.estimator import all_or_nothing
 from skmlx._base.sklearn_private import Interval, fit_context
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
@@ -52,6 +53,7 @@ class NearestNeighbors(BaseNeighbors):
         self.n_neighbors, self.radius, self.algorithm, self.leaf_size = n_neighbors, radius, algorithm, leaf_size
         self.metric, self.p, self.metric_params, self.n_jobs, self.device = metric, p, metric_params, n_jobs, device
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index the rows of X, which is kept and not copied. `y` is unused."""

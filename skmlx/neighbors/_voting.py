@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import column_or_1d
 
-from skmlx._base.device import like_input, on_host
+from skmlx._base.device import HostScoreMixin, like_input, on_host
+from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_target, check_weights, encode_labels
 from skmlx._base.sklearn_private import StrOptions, fit_context
 from skmlx._runtime.jit import Array
@@ -62,6 +63,7 @@ class BaseVoter(BaseNeighbors):
         super().__init_subclass__(**kwargs)
         cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{vote}", _VOTE_PARAMETERS)
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Index the rows of X, which is kept and not copied. y has one column or several.
@@ -122,7 +124,7 @@ class BaseVoter(BaseNeighbors):
         return [np.concatenate(output) for output in zip(*parts, strict=True)]
 
 
-class KNeighborsClassifier(ClassifierMixin, BaseVoter):
+class KNeighborsClassifier(HostScoreMixin, ClassifierMixin, BaseVoter):
     """Predicts the class with the most say among the nearest training rows; in a tie, the first class.
 
     Parameters
@@ -180,7 +182,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseVoter):
         return [like_input(output, X) for output in outputs] if self.outputs_2d_ else like_input(outputs[0], X)
 
 
-class KNeighborsRegressor(RegressorMixin, BaseVoter):
+class KNeighborsRegressor(HostScoreMixin, RegressorMixin, BaseVoter):
     """Predicts the weighted mean of the nearest training rows' targets.
 
     Parameters

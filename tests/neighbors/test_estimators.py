@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
-from sklearn.exceptions import NotFittedError
 
 from skmlx import neighbors
 from skmlx.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
@@ -141,12 +140,11 @@ def test_batches_of_queries_join_up(rng, monkeypatch):
     ],
     ids=str,
 )
-def test_bad_settings_are_named_and_leave_no_half_fitted_model(parameters, error, message):
+def test_bad_settings_are_named_and_leave_the_last_fit(parameters, error, message):
     model = NearestNeighbors().fit(np.eye(9))
     with pytest.raises(error, match=message):
         model.set_params(**parameters).fit(np.ones((6, 3)))
-    with pytest.raises(NotFittedError):
-        model.kneighbors(np.ones((1, 3)))
+    assert model.set_params(metric="minkowski").kneighbors(np.eye(9)[4:5])[1][0, 0] == 4
 
 
 @pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])

@@ -34,7 +34,7 @@ def fitted(way, X, **parameters):
 @given(
     kind=st.sampled_from(KINDS),
     n_rows=st.sampled_from([1, 17, 64, 300, 1500]),
-    n_features=st.sampled_from([1, 2, 3, 8, 21]),
+    n_features=st.sampled_from([1, 2, 3, 8, 21, 301]),
     k=st.sampled_from([1, 2, 7, 33, 80]),
     seed=st.integers(0, 99),
 )
@@ -50,6 +50,13 @@ def test_neighbours_and_distances_are_exact(way, p, kind, n_rows, n_features, k,
     within = model.radius_neighbors(queries, distances[:, -1], return_distance=False)
     for found, line, radius in zip(within, powered ** (1 / p), distances[:, -1], strict=True):
         assert_array_equal(found, np.flatnonzero(line <= radius))
+
+
+@pytest.mark.parametrize("p", [2, 1])
+def test_wide_rows_that_stop_early_miss_nothing(p, rng):
+    X = (rng.normal(size=(2013, 2)) @ (rng.normal(size=(2, 333)) * np.linspace(0, 1, 333))).round(1)
+    found = fitted("brute", X[10:], p=p).kneighbors(X[:10], 3)[1]
+    assert_array_equal(found, nearest(powered_distances(X[:10], X[10:], p), 3)[1])
 
 
 @given(kind=st.sampled_from(KINDS), n_features=st.sampled_from([1, 2, 9, 200]), seed=st.integers(0, 99))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from skmlx._engines.distances import codes
-from skmlx._engines.distances.codes import NO_SCORE, Codes, Grid, Table
+from skmlx._engines.distances.codes import NO_SCORE, Codes, Grid
 from skmlx._runtime.integer_dot import subtract_pair_minima
 from skmlx._runtime.jit import Array, inline, kernel, readonly
 
@@ -48,10 +48,6 @@ def encode(grid: Grid, X: Array, rows: Array) -> Codes:
     out = codes.new_codes(len(rows), X.shape[1])
     _encode(readonly(X), rows, grid.origin, grid.scales, out.pairs.view(np.int16), out.norms, out.errors)
     return out
-
-
-def fill_table(table: Table, grid: Grid, X: Array, start: int, stop: int) -> None:
-    codes.transpose(encode(grid, X, table.rows[start:stop]), False, table, start)
 
 
 # A score is the distance between two codes, less the norm of the first.

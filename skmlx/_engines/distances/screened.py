@@ -12,12 +12,13 @@ import numpy as np
 from skmlx._engines.distances import codes, manhattan_codes
 from skmlx._engines.distances.blocks import LANES, as_queries
 from skmlx._engines.distances.index import BruteIndex, Pairs, new_heaps, offer_pairs
+from skmlx._engines.distances.stages import Stages, running_norms, stage_order, staged
 from skmlx._math import lane_heaps
 from skmlx._math.distances import Cosine, Euclidean, Formula, Manhattan, add_term, finish
 from skmlx._math.lane_heaps import HEAP_LANES
 from skmlx._math.selection import split_at_rank
 from skmlx._runtime import simd
-from skmlx._runtime.intrinsics import trailing_zeros
+from skmlx._runtime.intrinsics import prefetch, trailing_zeros
 from skmlx._runtime.jit import Array, helper, inline, kernel
 from skmlx._runtime.threads import run_chunks
 
@@ -89,10 +90,12 @@ def _offer(ceilings: _Ceilings, q: int, ceiling: float) -> float:
 @functools.cache
 def _shortlister(space: Any) -> Any:
     """The screening kernel for `codes` or for `manhattan_codes`."""
+    score_in_stages = staged(space.score_tile)
 
     def shortlist(
         table: codes.Table,
         queries: codes.Codes,
+        stages: Stages,
         reach: Array,
         ceilings: _Ceilings,
         limits: Array,
@@ -111,13 +114,20 @@ def _shortlister(space: Any) -> Any:
         for q in range(len(pairs)):
             limits[q] = space.score_limit(reach[q], norms[q], slack)
         step = max(1, _L1_BYTES // (4 * LANES * n_pairs))
+        lines_a_tile = min(16, 4 * step * n_pairs // len(pairs) + 1)  # between them, the tiles fetch the next block
         for block in range(0, n_panels, step):
             for tile in range(0, len(pairs), 4):
+                ahead = (block + step) * n_pairs + tile // 4 * lines_a_tile
+                for line in range(ahead, ahead + lines_a_tile):
+                    prefetch(panels, line * LANES)
                 a, b = pairs[tile], pairs[min(tile + 1, last)]
                 c, d = pairs[min(tile + 2, last)], pairs[min(tile + 3, last)]
                 for panel in range(block, min(block + step, n_panels)):
-                    row_norms = simd.load(table.norms, panel * LANES, LANES)
-                    s0, s1, s2, s3 = space.score_tile(panels, panel * n_pairs * LANES, row_norms, a, b, c, d)
+                    if len(stages.firsts) > 1:
+                        s0, s1, s2, s3 = score_in_stages(panels, panel, stages, tile, limits, (a, b, c, d))
+                    else:
+                        row_norms = simd.load(table.norms, panel * LANES, LANES)
+                        s0, s1, s2, s3 = space.score_tile(panels, panel * n_pairs * LANES, row_norms, a, b, c, d)
                     m0, m1 = s0 < simd.splat(limits[tile], LANES), s1 < simd.splat(limits[tile + 1], LANES)
                     m2, m3 = s2 < simd.splat(limits[tile + 2], LANES), s3 < simd.splat(limits[tile + 3], LANES)
                     if not simd.mask_bits(m0 | m1 | m2 | m3):
@@ -187,22 +197,37 @@ class ScreenedIndex(BruteIndex):
     def __init__(self, formula: Formula, X: Array, n_threads: int) -> None:
         super().__init__(formula, X)
         n_rows, n_features = X.shape
-        self.largest_chunk = min(512, max(32, 2**17 // n_features))  # their codes stay in the L2 cache
-        self._space: Any = codes if power_of(formula) == 2 else manhattan_codes
-        self._grid = self._space.grid_for(codes.sample_rows(X), getattr(formula, "weights", None))
+        self.largest_chunk = min(512, max(32, 100_000 // n_features))  # their codes stay in the L2 cache
+        self._squares, sample = power_of(formula) == 2, codes.sample_rows(X)
+        self._space: Any = codes if self._squares else manhattan_codes
+        self._grid = self._space.grid_for(sample, getattr(formula, "weights", None))
         # In scattered order the k-th best so far falls quickly, even if the rows come sorted.
         self._table = codes.new_table(codes.scattered(n_rows, n_rows), n_features)
-        run_chunks(self._fill, n_rows, LANES * max(1, 2**14 // n_features), n_threads)
+        self._firsts = stage_order(sample, self._grid)
+        stage_norms = np.zeros((len(self._table.norms), len(self._firsts)), np.int32)
+        stage_norms[n_rows:, -1] = codes.NO_SCORE
+        run_chunks(self._fill, n_rows, LANES * max(1, 2**14 // n_features), n_threads, stage_norms)
+        self._stage_norms = stage_norms.reshape(-1, LANES, len(self._firsts)).transpose(0, 2, 1).copy()
 
-    def _fill(self, start: int, stop: int) -> None:
-        self._space.fill_table(self._table, self._grid, self.X, start, stop)
-        self._distrust_zeros(self.X, self._table.rows[start:stop], self._table.errors[start:stop])
+    def _fill(self, stage_norms: Array, start: int, stop: int) -> None:
+        encoded = self._encode(self.X, self._table.rows[start:stop])
+        codes.transpose(encoded, self._squares, self._table, start)
+        if len(self._firsts) > 1:
+            stage_norms[start:stop] = np.diff(running_norms(encoded, self._firsts, self._squares), prepend=0)
 
-    def _distrust_zeros(self, X: Array, rows: Array, errors: Array) -> None:
-        """By cosine, a row of zeros is farther from the others than its position suggests."""
-        if isinstance(self.formula, Cosine):
+    def _encode(self, X: Array, rows: Array) -> codes.Codes:
+        encoded = self._space.encode(self._grid, X, rows)
+        if isinstance(self.formula, Cosine):  # a row of zeros is farther from the others than its position suggests
             suspects = np.flatnonzero(X[rows, 0] == 0)
-            errors[suspects[~X[rows[suspects]].any(axis=1)]] = np.inf
+            encoded.errors[suspects[~X[rows[suspects]].any(axis=1)]] = np.inf
+        return encoded
+
+    def _stages(self, queries: codes.Codes) -> Stages:
+        rests = np.zeros((len(queries.norms) + 3, len(self._firsts)), np.int32)
+        if len(self._firsts) > 1:
+            norms = running_norms(queries, self._firsts, self._squares)
+            rests[: len(norms)] = norms[:, -1:] - norms
+        return Stages(self._firsts, self._stage_norms, rests)
 
     @staticmethod
     def cost(n_rows: int, n_features: int) -> float:
@@ -211,12 +236,11 @@ class ScreenedIndex(BruteIndex):
     def _screen(self, queries: Array, k: int, reach: Array, capacity: int) -> tuple[Pairs, Array]:
         """Pairs that include all that matter, and the queries for which there was no room."""
         n_queries = len(queries)
-        encoded = self._space.encode(self._grid, queries, numbers := np.arange(n_queries))
-        self._distrust_zeros(queries, numbers, encoded.errors)
+        encoded = self._encode(queries, np.arange(n_queries))
         shortlists, counts = np.empty((n_queries, capacity, 2), np.int32), np.zeros(n_queries, np.int64)
         scratch = np.full(n_queries + 3, _CLOSED, np.int32), np.empty(4 * LANES, np.int32)
-        ceilings = _Ceilings.empty(n_queries, k)
-        _shortlister(self._space)(self._table, encoded, reach, ceilings, *scratch, shortlists, counts)
+        stages, ceilings = self._stages(encoded), _Ceilings.empty(n_queries, k)
+        _shortlister(self._space)(self._table, encoded, stages, reach, ceilings, *scratch, shortlists, counts)
         overflowed = np.flatnonzero(counts == _OVERFLOWED)
         n_pairs = counts.sum() + len(overflowed)
         pairs = Pairs(np.empty(n_pairs, np.int64), np.empty(n_pairs, np.int64), np.empty(n_pairs))
