@@ -9,7 +9,6 @@ _ABOUT_LINEAR_SVC = (
     "crammer_singer",
     "test_weight",
     "test_auto_weight",
-    "test_bad_input",
 )
 globals().update(
     (name, value)

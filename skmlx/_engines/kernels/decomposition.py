@@ -1,0 +1,148 @@
+"""The dual problem of `smo`, at any size.
+
+A round optimises a working set of a few hundred variables, and then updates every residual in one blocked, threaded
+pass. Shrinking is recursion: the variables that may still move form a smaller problem, and the residuals of the
+rest catch up once, when it returns. A problem whose matrix fits the cache stores it as soon as that pays.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skmlx._engines.kernels.functions import Kernel, Stored
+from skmlx._engines.kernels.gram import Expansion, gram_matrix
+from skmlx._engines.kernels.smo import LANES, Variables, descend, slopes
+from skmlx._runtime.jit import Array
+
+NOT_FINITE = "The dual coefficients or intercepts are not finite: the kernel overflows on values this large. Scale X."
+_WORKING_SET, _LARGE_WORKING_SET = 512, 1024  # the larger, once there have been two steps for each row
+_STEPS_PER_CALL = 200_000
+_ROUND_PROGRESS = 0.1  # a round ends when it has cut the gap to this share
+_LEVEL_PROGRESS = 0.02  # and a shrunken problem, this
+_SHRINK_TO = 0.7
+_LONG_ROW = 128
+
+
+class Settings(NamedTuple):
+    epsilon: float
+    tol: float
+    max_steps: int  # -1 for as many as any sound problem needs
+    shrinking: bool
+    cache_bytes: float
+
+
+class Solution(NamedTuple):
+    coefficients: Array
+    intercept: float
+    n_steps: int
+    converged: bool
+
+
+class _Rows(NamedTuple):
+    """The points `points[which]`, without the copy."""
+
+    function: Kernel
+    points: Any
+    which: Array
+
+    def take(self, positions: Array) -> "_Rows":
+        return self._replace(which=self.which[positions])
+
+
+def _working_set(rises: Array, falls: Array, last: Array, size: int) -> Array:
+    """The newest free variables of the last set, which stop it from zigzagging, then the worst offenders."""
+    if len(rises) <= size:
+        return np.arange(len(rises))
+    chosen = last[np.isfinite(rises[last] - falls[last])][-(size // 2) :]
+    for keys, count in ((-rises, (size - len(chosen)) // 2), (falls.copy(), None)):
+        keys[chosen] = np.inf
+        count = count or size - len(chosen)
+        best = np.argpartition(keys, count)[:count]
+        chosen = np.concatenate([chosen, best[keys[best] < np.inf]])
+    return chosen
+
+
+def _repays_storing(rows: _Rows, n_evaluated: int) -> bool:
+    """Values of long rows are dear, and they are stored early. Others, once they have cost as much as all would."""
+    if isinstance(rows.function, Stored) or rows.function.is_linear:
+        return False
+    return n_evaluated >= len(rows.which) ** 2 / (8 if rows.points.shape[1] >= _LONG_ROW else 1)
+
+
+class _Solver:
+    def __init__(self, settings: Settings, n_rows: int, n_threads: int) -> None:
+        self.settings, self.n_rows, self.n_threads, self.n_steps = settings, n_rows, n_threads, 0
+        self.max_steps = settings.max_steps if settings.max_steps >= 0 else max(10**7, 10**4 * n_rows)
+        self.largest_stored = math.isqrt(int(settings.cache_bytes) // 8)
+
+    def minimise(self, rows: _Rows, variables: Variables, tol: float) -> bool:
+        """Return whether the gap came below `tol`."""
+        n_rows, n_evaluated, working = len(rows.which), 0, np.empty(0, np.intp)
+        while True:
+            if not np.isfinite(variables.residuals).all():
+                raise ValueError(NOT_FINITE)
+            rises, falls = slopes(variables, self.settings.epsilon)
+            top, bottom = rises.max(), falls.min()
+            gap, n_steps_before = top - bottom, self.n_steps
+            if gap < tol or self.n_steps >= self.max_steps:
+                return gap < tol
+            restless = (rises >= bottom) | (falls <= top)
+            if self.settings.shrinking and n_rows > _WORKING_SET // 2 and restless.sum() < _SHRINK_TO * n_rows:
+                self._shrink(rows, variables, restless, max(tol, _LEVEL_PROGRESS * gap))
+            else:
+                if n_rows <= self.largest_stored and _repays_storing(rows, n_evaluated):
+                    rows = _Rows(Stored(self._matrix(rows)), np.arange(n_rows), np.arange(n_rows))
+                size = _WORKING_SET if self.n_steps < 2 * self.n_rows else _LARGE_WORKING_SET
+                working = _working_set(rises, falls, working, size)
+                goal = tol if len(working) == n_rows else max(tol, _ROUND_PROGRESS * gap)
+                n_evaluated += len(working) ** 2 + n_rows * self._round(rows, variables, working, goal)
+            if self.n_steps == n_steps_before:
+                return False
+
+    def _matrix(self, rows: _Rows) -> Array:
+        return gram_matrix(rows.function, rows.points[rows.which], self.n_threads)
+
+    def _round(self, rows: _Rows, variables: Variables, working: Array, tol: float) -> int:
+        padded = np.resize(working, -(-len(working) // LANES) * LANES)
+        part = variables.take(padded)
+        part.lower[len(working) :] = part.upper[len(working) :] = part.coefficients[len(working) :]
+        max_steps = min(_STEPS_PER_CALL, self.max_steps - self.n_steps)
+        self.n_steps += descend(self._matrix(rows.take(padded)), part, self.settings.epsilon, tol, max_steps)
+        return self._adopt(rows, variables, working, part)
+
+    def _shrink(self, rows: _Rows, variables: Variables, restless: Array, tol: float) -> None:
+        kept = np.flatnonzero(restless)
+        part = variables.take(kept)
+        self.minimise(rows.take(kept), part, tol)
+        self._adopt(rows, variables, kept, part)
+
+    def _adopt(self, rows: _Rows, variables: Variables, positions: Array, part: Variables) -> int:
+        """Take over the new state of some variables, update the others, and return how many moved."""
+        coefficients, residuals = part.coefficients[: len(positions)], part.residuals[: len(positions)]
+        changes = coefficients - variables.coefficients[positions]
+        moved, others = np.flatnonzero(changes), np.delete(np.arange(len(rows.which)), positions)
+        variables.coefficients[positions], variables.residuals[positions] = coefficients, residuals
+        if len(moved) and len(others):
+            effect = Expansion(rows.function, rows.points[rows.which[positions[moved]]], changes[moved])
+            variables.residuals[others] -= effect.at_points(rows.points, rows.which[others], self.n_threads)
+        return len(moved)
+
+
+def solve_dual(
+    function: Kernel,
+    points: Any,
+    which: Array,
+    y: Array,
+    bounds: tuple[Array, Array],
+    settings: Settings,
+    n_threads: int,
+) -> Solution:
+    """The machine for `points[which]`. The targets and the bounds have an entry for each of those."""
+    offset = np.median(y) if settings.epsilon else 0.0  # the intercept absorbs it, and the residuals keep their digits
+    variables, solver = Variables(np.zeros(len(y)), y - offset, *bounds), _Solver(settings, len(y), n_threads)
+    converged = solver.minimise(_Rows(function, points, which), variables, settings.tol)
+    rises, falls = slopes(variables, settings.epsilon)
+    free = (rises == falls) & (variables.coefficients != 0)
+    intercept = rises[free].mean() if free.any() else (rises.max() + falls.min()) / 2
+    return Solution(variables.coefficients, offset + intercept, solver.n_steps, converged)
