@@ -75,13 +75,17 @@ def check_matrix(
     name: str = "X",
 ) -> Any:
     """`check_features` for a matrix that need not match the training data."""
+    surveyed = None
     if type(X) is np.ndarray:
         if _is_ready(X, X.shape, dtypes, finite, min_rows):
             return X
     elif sparse.issparse(X):
-        check_structure(X)
-        if X.format in accept_sparse and _is_ready(X.data, X.shape, dtypes, finite, min_rows):
-            return canonical(X)
+        if X.ndim == 2 and X.format in accept_sparse and X.dtype in dtypes:
+            X = surveyed = canonical(X)
+            if _is_ready(X.data, X.shape, dtypes, finite, min_rows):
+                return X
+        else:
+            check_structure(X)
     elif is_frame(X):
         X = X.sparse.to_coo() if accept_sparse and is_sparse_frame(X) else numeric_matrix(X)
         return check_matrix(
@@ -98,7 +102,9 @@ def check_matrix(
         estimator=estimator,
         input_name=name,
     )
-    return canonical(X) if sparse.issparse(X) else np.require(X, requirements=["ALIGNED", "ENSUREARRAY"])
+    if sparse.issparse(X):
+        return X if X is surveyed else canonical(X)
+    return np.require(X, requirements=["ALIGNED", "ENSUREARRAY"])
 
 
 def check_width(estimator: Any, n_features: int, *, reset: bool) -> None:

@@ -3,43 +3,67 @@
 import copy
 from typing import Any
 
-from skmlx._runtime.jit import Array
+import numpy as np
+
+from skmlx._runtime.jit import Array, kernel, readonly
+
+
+@kernel
+def _survey(indptr: Array, indices: Array, limit: int) -> tuple[bool, bool]:
+    """Given a sound `indptr`: whether all indices are below `limit`, and whether they rise within each row."""
+    stored = indices[: indptr[-1]]
+    if not len(stored):
+        return True, True
+    lowest = highest = stored[0]
+    following, n_falls = stored[1:], np.uint32(0)
+    for i in range(len(following)):  # across the ends of rows too, so that this vectorises
+        lowest, highest = min(lowest, following[i]), max(highest, following[i])
+        n_falls = np.uint32(n_falls + np.uint32(following[i] <= stored[i]))
+    for row in range(1, len(indptr) - 1):
+        if 0 < indptr[row] < indptr[row + 1]:
+            n_falls = np.uint32(n_falls - np.uint32(stored[indptr[row]] <= stored[indptr[row] - 1]))
+    return lowest >= 0 and highest < limit, n_falls == 0 and len(stored) < 2**32
 
 
 def _in_range(indices: Array, limit: int) -> bool:
     return indices.dtype.kind == "i" and (not len(indices) or (indices.min() >= 0 and indices.max() < limit))
 
 
-def check_structure(X: Any) -> None:
+def _malformed(fault: str) -> ValueError:
+    return ValueError(f"The sparse matrix is malformed: {fault}.")
+
+
+def check_structure(X: Any) -> bool:
+    """Raise if X is malformed. Return whether it is compressed and known to have sorted indices and no duplicates."""
     if max(X.shape) >= 2**31:
         raise ValueError(f"A sparse matrix of shape {X.shape} is past the limit of 2**31 - 1 rows or columns.")
-    fault = None
-    if X.ndim == 2 and X.format in ("csr", "csc", "bsr"):
-        n_major, n_minor = X.shape[::-1] if X.format == "csc" else X.shape
-        if X.format == "bsr":
-            n_major, n_minor = n_major // X.blocksize[0], n_minor // X.blocksize[1]
-        if X.indptr.shape != (n_major + 1,) or X.indptr[0] != 0 or (X.indptr[1:] < X.indptr[:-1]).any():
-            fault = "indptr must start at 0, never fall, and have one entry more than there are rows or columns"
-        elif len(X.indices) != len(X.data) or X.indptr[-1] > len(X.data):
-            fault = "data, indices and indptr disagree about the number of entries"
-        elif not _in_range(X.indices[: X.indptr[-1]], n_minor):
-            fault = "an index is out of range"
-    elif X.format == "coo" and not all(
-        len(indices) == len(X.data) and _in_range(indices, limit)
-        for indices, limit in zip(X.coords, X.shape, strict=True)
-    ):
-        fault = "a coordinate is missing or out of range"
-    if fault:
-        raise ValueError(f"The sparse matrix is malformed: {fault}.")
+    for coordinates, limit in zip(X.coords, X.shape, strict=True) if X.format == "coo" else ():
+        if len(coordinates) != len(X.data) or not _in_range(coordinates, limit):
+            raise _malformed("a coordinate is missing or out of range")
+    if X.ndim != 2 or X.format not in ("csr", "csc", "bsr"):
+        return False
+    n_major, n_minor = X.shape[::-1] if X.format == "csc" else X.shape
+    if X.format == "bsr":
+        n_major, n_minor = n_major // X.blocksize[0], n_minor // X.blocksize[1]
+    indptr, indices = np.ascontiguousarray(X.indptr), np.ascontiguousarray(X.indices)
+    if indptr.dtype.kind + indices.dtype.kind != "ii" or indices.ndim != 1:
+        raise _malformed("indices and indptr must be vectors of signed integers")
+    if indptr.shape != (n_major + 1,) or indptr[0] != 0 or (indptr[1:] < indptr[:-1]).any():
+        raise _malformed("indptr must start at 0, never fall, and have one entry more than there are rows or columns")
+    if len(indices) != len(X.data) or indptr[-1] > len(indices):
+        raise _malformed("data, indices and indptr disagree about the number of entries")
+    in_range, is_rising = _survey(readonly(indptr), readonly(indices), int(n_minor))
+    if not in_range:
+        raise _malformed("an index is out of range")
+    return is_rising and indptr[-1] == len(indices)
 
 
 def canonical(X: Any) -> Any:
-    """The matrix with sorted indices and no duplicates; a copy if it had either."""
-    # A fresh wrapper, because the flags that SciPy caches on X go stale when users edit its arrays.
-    X = copy.copy(X)
-    for flag in ("_has_canonical_format", "_has_sorted_indices"):
-        vars(X).pop(flag, None)
-    if X.indptr[-1] < len(X.data) or not X.has_canonical_format:
+    """A CSR or CSC matrix, checked, with sorted indices and no duplicates; a copy if it had either."""
+    if not check_structure(X):
         X = X.copy()
         X.sum_duplicates()
+        return X
+    X = copy.copy(X)  # a wrapper of our own, since the flag that SciPy keeps goes stale when users edit the arrays
+    X.has_canonical_format = True
     return X

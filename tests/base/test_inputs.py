@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
@@ -100,6 +102,15 @@ def test_duplicate_sparse_entries_are_summed_in_a_copy():
     X = sparse.csr_array(([1.0, 2.0, 3.0], [1, 0, 1], [0, 3]), shape=(1, 2))
     assert Reader().fit(X).X_.data.tolist() == [2, 4]
     assert X.data.tolist() == [1, 2, 3]
+
+
+@given(rows=st.lists(st.lists(st.integers(0, 3), max_size=3), min_size=1, max_size=5))
+def test_any_order_of_entries_is_made_canonical(rows):
+    indices, indptr = np.array([j for row in rows for j in row], int), np.cumsum([0, *map(len, rows)])
+    X = sparse.csr_array((np.ones(len(indices)), indices, indptr), shape=(len(rows), 4))
+    checked = Reader().fit(X).X_
+    assert checked.indices.tolist() == [j for row in rows for j in sorted(set(row))]
+    assert checked.toarray().tolist() == [[row.count(j) for j in range(4)] for row in rows]
 
 
 def test_the_short_path_checks_as_much():

@@ -1,0 +1,9 @@
+import numpy as np
+from scipy import sparse
+
+from skmlx._base.sparse_input import check_structure
+
+
+def exercise() -> None:
+    for dtype in (np.int32, np.int64):
+        check_structure(sparse.csr_array((np.ones(1), np.zeros(1, dtype), np.arange(2, dtype=dtype))))
