@@ -49,12 +49,12 @@ class BaseProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
             self._refuse(X)
         return moments.mean, float(squares)
 
-    def _project(self, X: Any, mean: Array | None, axes: Array) -> Array:
+    def _project(self, X: Any, axes: Array, mean: Array | None = None, total_variance: float = 0.0) -> Array:
         if len(axes) != X.shape[1]:
             raise ValueError(f"X has {X.shape[1]} features, but components_ has {len(axes)}.")
         is_tiny = not sparse.issparse(X) and len(X) <= 8
         with contextlib.nullcontext() if is_tiny else single_threaded_blas(), np.errstate(invalid="ignore"):
-            out = project(X, mean, axes, thread_count(self.n_jobs))
+            out = project(X, axes, mean, total_variance, thread_count(self.n_jobs))
         if not axes.size or not np.isfinite(out[:, 0]).all():
             self._require_finite(X)
         return out

@@ -209,7 +209,7 @@ class PCA(BaseProjection):
     def _fit_scatter(self, scatter: Scatter, solver: str, count: int, dtype: np.dtype) -> None:
         """Become the model of rows that have this scatter."""
         matrix, n, d = scatter.matrix, round(scatter.mass), len(scatter.mean)
-        with self._factorising() if d > 256 else single_threaded_blas():
+        with self._factorising() if d > _NARROW else single_threaded_blas():
             found = (
                 self._power(matrix.dot, d, count, matrix.dtype) if solver == "power" else from_scatter(matrix, count)
             )
@@ -246,7 +246,10 @@ class PCA(BaseProjection):
         return self._coordinates(self._fit(X))
 
     def _coordinates(self, X: Any) -> Array:
-        out = self._project(X, self.mean_, self.components_.T)
+        total = self.explained_variance_.sum() + self.noise_variance_ * (
+            min(self.n_samples_, X.shape[1]) - self.n_components_
+        )
+        out = self._project(X, self.components_.T, self.mean_, total)
         if self.whiten:  # a direction with no variance holds only rounding errors, which must not be blown up
             spreads, limits = np.sqrt(self.explained_variance_), np.finfo(self.components_.dtype)
             out /= np.maximum(spreads, limits.eps * (spreads.max(initial=0) or 1))

@@ -126,7 +126,7 @@ class TruncatedSVD(BaseProjection):
 
     def transform(self, X: Any) -> Array:
         """The rows' coordinates along the vectors."""
-        return self._project(self._check_rows(X, reset=False), None, self.components_.T)
+        return self._project(self._check_rows(X, reset=False), self.components_.T)
 
     def inverse_transform(self, X: Any) -> Array:
         """The dense rows that have these coordinates and lie in the vectors' span."""

@@ -26,7 +26,7 @@ from skmlx._engines.kmeans.seeding import plus_plus
 from skmlx._runtime.jit import Array, readonly
 from skmlx._runtime.threads import single_threaded_blas, thread_count
 from skmlx.cluster import KMeans
-from skmlx.mixture._covariances import DIAGONAL, per_component, precisions_of_factors
+from skmlx.mixture._covariances import DIAGONAL, per_component, precisions_of_factors, shape_of
 
 Fitted = dict[str, Any]  # attributes by name: a model in the making, which the estimator adopts only if it is the best
 
@@ -173,8 +173,9 @@ class BaseMixture(DensityMixin, Estimator, abc.ABC):
         """Fit the mixture. A row with a weight of 2 counts as two rows; `y` is ignored."""
         resumes = self.warm_start and hasattr(self, "converged_")
         sample, random = self._sample(X, sample_weight, reset=not resumes), check_random_state(self.random_state)
-        if resumes and len(self.means_) != self.n_components:
-            raise ValueError(f"warm_start cannot go from {len(self.means_)} components to {self.n_components}.")
+        shape = shape_of(self.covariance_type, self.n_components, sample.X.shape[1])
+        if resumes and (len(self.means_), self.covariances_.shape) != (self.n_components, shape):
+            raise ValueError("warm_start needs the n_components and the covariance_type of the last fit.")
         n_runs, dtype = 1 if resumes else self.n_init, sample.X.dtype
         best: Fitted = {}
         with (

@@ -28,7 +28,8 @@ class BaseNB(ClassifierMixin, Estimator, abc.ABC):
         """Take in a batch. `weights` is empty if all are one."""
 
     @abc.abstractmethod
-    def _posterior(self, X: Any) -> Posterior: ...
+    def _posterior(self, X: Any, *, up_to_a_constant: bool) -> Posterior:
+        """With `up_to_a_constant`, each row's log joint may lack a term that all classes share."""
 
     def _probability_type(self, X: Any) -> np.dtype:
         return np.dtype(np.float64)
@@ -66,7 +67,7 @@ class BaseNB(ClassifierMixin, Estimator, abc.ABC):
 
     def _ask(self, X: Any, question: Callable[[Posterior, np.dtype], Array]) -> Array:
         X = self._check_rows(X, reset=False)
-        posterior = self._posterior(X)
+        posterior = self._posterior(X, up_to_a_constant=question is not Posterior.log_joint)
         with single_threaded_blas() if posterior.n_rows > 32 else contextlib.nullcontext():
             return question(posterior, self._probability_type(X))
 

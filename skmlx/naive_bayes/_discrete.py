@@ -120,10 +120,10 @@ class BaseDiscreteNB(BaseNB):
         totals = self._totals(smoothed, alpha)
         smoothed /= np.where(totals > 0, totals, 1)
         with np.errstate(divide="ignore"):
-            self.feature_log_prob_ = np.log(smoothed, out=smoothed)
+            self.feature_log_prob_ = np.asfortranarray(np.log(smoothed, out=smoothed))  # as prediction reads it
             self.class_log_prior_ = np.log(priors if self.class_prior is None else self._check_priors(self.class_prior))
 
-    def _posterior(self, X: Any) -> Posterior:
+    def _posterior(self, X: Any, *, up_to_a_constant: bool) -> Posterior:
         coef = np.empty((X.shape[1] + 1, len(self.classes_)))
         self._write_coefficients(coef)
         coef[-1] += self.class_log_prior_
@@ -201,4 +201,4 @@ class BernoulliNB(BaseDiscreteNB):
         present, absent = np.maximum(self.feature_log_prob_, np.log(tiny)), np.exp(self.feature_log_prob_)
         np.log(np.maximum(np.subtract(1, absent, out=absent), tiny, out=absent), out=absent)
         np.subtract(present.T, absent.T, out=out[:-1])
-        out[-1] = absent.sum(axis=1)
+        out[-1] = np.einsum("kj->k", absent)

@@ -84,8 +84,11 @@ class GaussianNB(BaseNB):
     def _probability_type(self, X: Array) -> np.dtype:
         return np.result_type(X.dtype, self.theta_.dtype)
 
-    def _posterior(self, X: Array) -> Posterior:
+    def _posterior(self, X: Array, *, up_to_a_constant: bool) -> Posterior:
         with np.errstate(divide="ignore"):
             log_priors = np.log(self.class_prior_, dtype=np.float64)
         scales = np.maximum(self.var_, 1e-300, dtype=np.float64) ** -0.5  # var_smoothing=0 allows zeros
-        return Gaussians(self.theta_, scales, log_priors).posterior(X, thread_count(self.n_jobs), self._require_finite)
+        gaussians = Gaussians(self.theta_, scales, log_priors)
+        if up_to_a_constant:
+            gaussians.ignore_shared_columns()
+        return gaussians.posterior(X, thread_count(self.n_jobs), self._require_finite)

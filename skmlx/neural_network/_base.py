@@ -3,7 +3,7 @@
 import abc
 import itertools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from numbers import Integral, Real
 from typing import Any, NamedTuple, Self
 
@@ -42,6 +42,10 @@ class Momentum(NamedTuple):
     squares: Array
 
 
+def _snapshot(network: Network) -> dict[str, Any]:
+    return dict(zip(("coefs_", "intercepts_"), unpack(network, network.parameters.copy()), strict=True))
+
+
 class BaseMLP(Estimator, abc.ABC):
     _parameter_constraints: dict[str, Any] = {
         "hidden_layer_sizes": ["array-like", _COUNT],
@@ -61,6 +65,8 @@ class BaseMLP(Estimator, abc.ABC):
         **{name: ["boolean"] for name in ("shuffle", "warm_start", "nesterovs_momentum", "early_stopping")},
     }
     _records = {"_momentum": Momentum}
+    n_outputs_: Any
+    out_activation_: Any
     coefs_: list[Array]
     intercepts_: list[Array]
     loss_curve_: list[float]
@@ -98,26 +104,33 @@ class BaseMLP(Estimator, abc.ABC):
     def _train(self, X: Any, y: Any, sample_weight: Any, classes: Array | None, *, is_partial: bool) -> Self:
         if is_partial and self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
-        is_new = not (hasattr(self, "coefs_") and (is_partial or self.warm_start))
+        is_new, shown = not (hasattr(self, "coefs_") and (is_partial or self.warm_start)), {"X": X, "y": y}
         X = check_features(self, X, reset=is_new or not hasattr(self, "n_features_in_"), accept_sparse=("csr",))
-        targets, self.n_outputs_, self.out_activation_ = self._encode(y, X.shape[0], classes, reset=is_new)
+        targets, *outputs = self._encode(y, X.shape[0], classes, reset=is_new)
+        if not is_new and outputs != (known := [self.n_outputs_, self.out_activation_]):
+            raise ValueError(f"This y needs the outputs {outputs}, but the network was trained with {known}.")
+        self.n_outputs_, self.out_activation_ = outputs
         if (weights := check_weights(sample_weight, X)) is None:
             weights = np.ones(X.shape[0])
         elif not weights.all():
             X, targets, weights = (array[np.flatnonzero(weights)] for array in (X, targets, weights))
-        random = check_random_state(self.random_state)
+        random, dtype = check_random_state(self.random_state), X.dtype if is_new else self.coefs_[0].dtype
         if is_new:
             self._initialise(X, random)
-        elif (shape := (len(self.coefs_[0]), len(self.intercepts_[-1]))) != (X.shape[1], self.n_outputs_):
-            raise ValueError(f"The network has {shape} inputs and outputs, the data {X.shape[1], self.n_outputs_}.")
-        dtype, kinds = self.coefs_[0].dtype, (ACTIVATIONS[self.activation], LOSSES[self.out_activation_])
-        with single_threaded_blas():
-            if self.solver == "lbfgs":  # a line search needs more digits than float32 has
-                network = new_network(self.coefs_, self.intercepts_, np.dtype(np.float64), *kinds)
-                self._minimise(self._trainer(network, X, targets, weights, min(_GRADIENT_BATCH, len(weights))))
+        is_lbfgs = self.solver == "lbfgs"  # whose line search needs more digits than float32 has
+        kinds = ACTIVATIONS[self.activation], LOSSES[self.out_activation_]
+        network = new_network(self.coefs_, self.intercepts_, np.dtype(np.float64 if is_lbfgs else dtype), *kinds)
+        if (network.sizes[0], network.sizes[-1]) != (X.shape[1], self.n_outputs_):
+            raise ValueError("The shapes in coefs_ do not match X and y.")
+        n_steps, bar = 1 if is_partial else self.max_iter, is_lbfgs and bool(self.verbose)
+        with (
+            single_threaded_blas(),
+            progress(self, n_steps, fitted=lambda: _snapshot(network), bar=bar, **shown) as steps,
+        ):
+            if is_lbfgs:
+                self._minimise(self._trainer(network, X, targets, weights, min(_GRADIENT_BATCH, len(weights))), steps)
             else:
-                network = new_network(self.coefs_, self.intercepts_, dtype, *kinds)
-                self._descend(network, X, targets, weights, random, is_partial)
+                self._descend(network, X, targets, weights, random, steps, is_partial)
         if not np.isfinite(network.parameters).all():
             raise ValueError(
                 "Solver produced non-finite parameter weights. The input data may contain large values and need to "
@@ -145,23 +158,17 @@ class BaseMLP(Estimator, abc.ABC):
     def _trainer(self, network: Network, X: Any, targets: Array, weights: Array, batch_size: int) -> Trainer:
         return Trainer(network, X, targets, weights, batch_size, thread_count(self.n_jobs))
 
-    def _snapshot(self, network: Network) -> dict[str, Any]:
-        return dict(zip(("coefs_", "intercepts_"), unpack(network, network.parameters.copy()), strict=True))
+    def _minimise(self, trainer: Trainer, steps: Iterator[int]) -> None:
+        def next_step(_: Array) -> None:
+            next(steps)  # SciPy stops on StopIteration
 
-    def _minimise(self, trainer: Trainer) -> None:
-        network = trainer.network
-        with progress(self, self.max_iter, fitted=lambda: self._snapshot(network)) as steps:
-            next(steps)
-
-            def next_step(_: Array) -> None:
-                next(steps)  # SciPy stops on StopIteration
-
-            options = {"maxfun": self.max_fun, "maxiter": self.max_iter, "gtol": self.tol}
-            start = network.parameters.copy()
-            result = scipy.optimize.minimize(
-                trainer.objective, start, (self.alpha,), "L-BFGS-B", jac=True, callback=next_step, options=options
-            )
-        network.parameters[:], self.loss_, self.n_iter_ = result.x, result.fun, result.nit
+        start = trainer.network.parameters.copy()
+        options = {"maxfun": self.max_fun, "maxiter": self.max_iter, "gtol": self.tol}
+        next_step(start)
+        result = scipy.optimize.minimize(
+            trainer.objective, start, (self.alpha,), "L-BFGS-B", jac=True, callback=next_step, options=options
+        )
+        trainer.network.parameters[:], self.loss_, self.n_iter_ = result.x, result.fun, result.nit
         if result.status in (1, 2) or result.nit == self.max_iter:
             message = (
                 f"lbfgs failed to converge after {result.nit} iteration(s). Raise max_iter or max_fun, or scale X."
@@ -246,7 +253,14 @@ class BaseMLP(Estimator, abc.ABC):
         return rate / 5
 
     def _descend(
-        self, network: Network, X: Any, targets: Array, weights: Array, random: np.random.RandomState, is_partial: bool
+        self,
+        network: Network,
+        X: Any,
+        targets: Array,
+        weights: Array,
+        random: np.random.RandomState,
+        steps: Iterator[int],
+        is_partial: bool,
     ) -> None:
         order, score = np.arange(len(weights)), None
         if self.early_stopping:
@@ -255,28 +269,28 @@ class BaseMLP(Estimator, abc.ABC):
         optimiser, trainer.n_steps = self._optimiser(network.parameters, is_partial)
         best = network.parameters.copy() if self.early_stopping else network.parameters
         self._resume_records()
-        with progress(
-            self, 1 if is_partial else self.max_iter, fitted=lambda: self._snapshot(network), bar=False
-        ) as steps:
-            try:
-                for _ in steps:
-                    order = random.permutation(order) if self.shuffle else order
-                    loss, self.t_ = trainer.epoch(optimiser, order), self.t_ + len(order)
-                    if self._record(loss, score() if score else None) and self.early_stopping:
-                        best = network.parameters.copy()
-                    if (rate := self._next_rate(optimiser.rate)) is None:
-                        break
-                    optimiser = optimiser._replace(rate=rate)
-                    if self.n_iter_ == self.max_iter and not is_partial:
-                        warnings.warn(
-                            f"Stochastic Optimizer: Maximum iterations ({self.max_iter}) reached and the optimization "
-                            "hasn't converged yet.",
-                            ConvergenceWarning,
-                            stacklevel=6,
-                        )
-            except KeyboardInterrupt:
-                if is_partial:  # the caller's own loop must stop too
-                    raise
-                warnings.warn("Training interrupted by user.", stacklevel=6)
+        try:
+            for _ in steps:
+                order = random.permutation(order) if self.shuffle else order
+                loss, self.t_ = trainer.epoch(optimiser, order), self.t_ + len(order)
+                if self._record(loss, score() if score else None) and self.early_stopping:
+                    best = network.parameters.copy()
+                if (rate := self._next_rate(optimiser.rate)) is None:
+                    break
+                optimiser = optimiser._replace(rate=rate)
+                if self.n_iter_ == self.max_iter and not is_partial:
+                    warnings.warn(
+                        f"Stochastic Optimizer: Maximum iterations ({self.max_iter}) reached and the optimization "
+                        "hasn't converged yet.",
+                        ConvergenceWarning,
+                        stacklevel=6,
+                    )
+        except KeyboardInterrupt:
+            if is_partial:  # the caller's own loop must stop too
+                raise
+            warnings.warn("Training interrupted by user.", stacklevel=6)
+        if self.early_stopping and not np.isfinite(network.parameters).all():
+            message = "Training diverged, so the best earlier weights were kept. Scale X, or lower learning_rate_init."
+            warnings.warn(message, ConvergenceWarning, stacklevel=6)
         network.parameters[:] = best
         self._momentum = Momentum(self.solver, trainer.n_steps, optimiser.rate, optimiser.velocity, optimiser.squares)

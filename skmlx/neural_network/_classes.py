@@ -84,6 +84,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     classes_ : array of shape (n_classes,)
         The labels; for a multi-label y, its column numbers.
     """
+    loss = "log_loss"
     classes_: Array
 
     def __init__(

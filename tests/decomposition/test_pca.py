@@ -55,6 +55,16 @@ def test_units_do_not_matter(solver, scale, dtype):
     assert_allclose(scaled, plain, atol=1e-3)
 
 
+def test_small_columns_survive_beside_a_timestamp(rng):
+    small = rng.normal(size=(600, 40)) @ rng.normal(size=(40, 40)) / 100
+    seconds = rng.uniform(0, 1e9, 600)
+    basis = np.linalg.qr(np.c_[np.ones(600), seconds])[0]
+    exact = np.linalg.svdvals(small - basis @ (basis.T @ small))
+    for count in (4, 41):
+        model = PCA(count).fit(np.insert(small, 20, seconds, axis=1))
+        assert_allclose(model.singular_values_[1:], exact[: count - 1], rtol=1e-6)
+
+
 @each_solver
 def test_constant_rows(solver):
     model = PCA(2, svd_solver=solver, whiten=True).fit(np.ones((9, 4)))

@@ -115,6 +115,12 @@ def test_responsibilities_are_never_all_held():
     assert peak < 100_000 * 40 * 8 / 5
 
 
+@pytest.mark.parametrize("change", [dict(n_components=3), dict(covariance_type="diag")])
+def test_a_warm_start_needs_the_same_kind_of_model(change):
+    with pytest.raises(ValueError, match="warm_start"):
+        GaussianMixture(2, warm_start=True).fit(blobs(0)).set_params(**change).fit(blobs(0))
+
+
 def test_covariances_that_cannot_fit_are_refused():
     with pytest.raises(ValueError, match="covariance_type='diag'"):
         GaussianMixture().fit(np.zeros((2, 10**6)))

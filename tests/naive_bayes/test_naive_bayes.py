@@ -71,6 +71,13 @@ def test_mixed_units_and_offsets(rng):
     assert_allclose(GaussianNB().fit(X + 1.7e9, y).var_, model.var_, rtol=1e-4)
 
 
+def test_a_column_that_was_constant_carries_no_evidence(rng):
+    X, weights = rng.normal(size=(300, 2)), rng.uniform(size=300)
+    model = GaussianNB().fit(np.c_[X, np.full(300, 0.1)], X[:, 0] > 0, weights)
+    expected = GaussianNB().fit(X, X[:, 0] > 0, weights).predict_proba(X)
+    assert_allclose(model.predict_proba(np.c_[X, np.full(300, 1e5)]), expected)
+
+
 def test_constant_rows_leave_the_priors():
     assert_allclose(GaussianNB().fit(np.ones((4, 2)), [0, 1, 1, 1]).predict_proba([[1, 1]]), [[0.25, 0.75]])
 

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import approx_fprime
+from sklearn.callback import ScoringMonitor
+from sklearn.exceptions import ConvergenceWarning
 
 from skmlx._engines.perceptron.activations import ACTIVATIONS
 from skmlx._engines.perceptron.state import new_network
@@ -106,7 +108,29 @@ def test_a_weight_of_zero_removes_the_row():
     assert_array_equal(weighted.predict(X), dropped.predict(X))
 
 
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+def test_callbacks_can_score_each_step(solver):
+    X, signal, _ = problem(0, 100, 4)
+    monitor = ScoringMonitor(scoring="r2")
+    model = MLPRegressor(solver=solver, max_iter=3, random_state=0).set_callbacks(monitor).fit(X, signal)
+    scores = [entry["r2"] for entry in monitor.get_logs().data if entry["task_name"] == "iteration"]
+    assert len(scores) == 3
+    assert scores[-1] == pytest.approx(model.score(X, signal))
+
+
+def test_early_stopping_does_not_hide_divergence():
+    X, signal, _ = problem(0, 100, 4)
+    with pytest.warns(ConvergenceWarning, match="diverged"):
+        MLPRegressor(solver="sgd", learning_rate_init=10, early_stopping=True, random_state=0).fit(X * 1e5, signal)
+
+
+def test_adaptive_rate_falls_until_it_is_negligible():
+    X, signal, _ = problem(0, 20, 4)
+    model = MLPRegressor(solver="sgd", learning_rate="adaptive", tol=1e9, n_iter_no_change=1).fit(X, signal)
+    assert model.n_iter_ == 1 + 2 * 6  # the first epoch, and two at each rate from 1e-3 down to 3.2e-7
+
+
 def test_targets_of_another_width_are_refused():
     X, signal, _ = problem(0, 20, 4)
-    with pytest.raises(ValueError, match="inputs and outputs"):
+    with pytest.raises(ValueError, match="needs the outputs"):
         MLPRegressor().partial_fit(X, signal).partial_fit(X, signal[:, 0])

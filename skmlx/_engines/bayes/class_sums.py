@@ -9,6 +9,8 @@ from skmlx._math.rows import Rows, as_rows
 from skmlx._runtime.jit import Array, kernel
 from skmlx._runtime.threads import run_chunks
 
+_CANCELLED = 1e-10
+
 
 @kernel
 def add_to_classes(X: Rows, first: int, labels: Array, weights: Array, sums: Array) -> None:
@@ -40,6 +42,8 @@ def class_moments(X: Array, labels: Array, weights: Array, n_classes: int, n_thr
         _add_deviations(rows, own_labels, own_weights, centres, deviations, squares)
         with np.errstate(invalid="ignore", over="ignore"):
             error = deviations / divisor  # zero but for rounding, which it thus reveals
-            return Moments(mass, centres + error, np.maximum(squares - error * deviations, 0))
+            corrected = squares - error * deviations
+            corrected[corrected < _CANCELLED * squares] = 0  # so that a constant column is known as one
+            return Moments(mass, centres + error, corrected)
 
     return merge(run_chunks(moments, len(X), rows_per_task(len(X), n_classes * X.shape[1] // 2, X.size), n_threads))

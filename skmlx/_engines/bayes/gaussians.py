@@ -38,6 +38,13 @@ class Gaussians:
             self._factors[:, :d] = factors.transpose(0, 2, 1)
         self._offsets = log_weights + log_determinants(np.asarray(factors, np.float64)) - d / 2 * np.log(2 * np.pi)
 
+    def ignore_shared_columns(self) -> None:
+        """Leave out the columns on which all diagonal Gaussians agree. They cannot change the posterior, but a
+        value far from a column that was constant would drown all other evidence in rounding."""
+        live = self._offsets > -np.inf
+        means, scales = self.means[live], self._factors[live]
+        self._factors[:, ((means == means[0]) & (scales == scales[0])).all(axis=0)] = 0
+
     def log_joint(self, rows: Array) -> Array:
         """(k, rows), for rows from `float_rows`."""
         out, d = np.empty((len(self.means), len(rows))), rows.shape[1]

@@ -13,6 +13,7 @@ from skmlx._runtime.jit import Array, readonly
 from skmlx._runtime.threads import run_chunks
 
 _QR_PANEL = 32
+_BLURRED = 1e-10  # an eigenvalue this far below the largest has only a few right digits
 
 
 def scatter_of(X: Any, n_threads: int) -> Scatter:
@@ -44,7 +45,18 @@ def from_scatter(matrix: Array, count: int) -> tuple[Array, Array]:
         values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(d - count, d - 1), check_finite=False)
     else:
         values, vectors = np.linalg.eigh(matrix)
+    scales = matrix.diagonal()[matrix.diagonal() > 0]
+    if count and len(scales) and max(values[-count], scales.min()) < _BLURRED * scales.max():
+        return _from_graded_scatter(matrix)
     return np.sqrt(np.maximum(values[::-1], 0)), vectors.T[::-1]
+
+
+def _from_graded_scatter(matrix: Array) -> tuple[Array, Array]:
+    """In very mixed units, an eigensolver loses the small variances. A pivoted square root keeps them."""
+    root, pivots, rank, _ = scipy.linalg.lapack.dpstrf(matrix, tol=0)
+    root[rank:] = 0
+    _, values, vectors = np.linalg.svd(np.triu(root))
+    return values, vectors[:, np.argsort(pivots)]
 
 
 def full_svd(X: Array, mean: Array) -> tuple[Array, Array]:

@@ -45,21 +45,28 @@ def sparse_product(X: Rows, B: Array, offset: Array, n_threads: int) -> Array:
     return out
 
 
-def project(X: Any, mean: Array | None, axes: Array, n_threads: int) -> Array:
-    """`(X - mean) @ axes`, subtracting first wherever the mean is large, and without a centred copy of dense X."""
+def _is_far(mean: Array, total_variance: float) -> bool:
+    """Whether the mean must be subtracted before a product, rather than its own product afterwards."""
+    return bool(np.square(mean, dtype=np.float64).sum() > _MILD_OFFSET * float(total_variance))
+
+
+def project(X: Any, axes: Array, mean: Array | None, total_variance: float, n_threads: int) -> Array:
+    """`(X - mean) @ axes`, without a centred copy of dense X."""
     dtype = np.result_type(X.dtype, axes.dtype)
     if sparse.issparse(X):
-        offset = np.zeros(axes.shape[1]) if mean is None else -mean.astype(np.float64) @ axes
-        return sparse_product(as_rows(X), axes, offset, n_threads).astype(dtype, copy=False)
+        return Centred(X, mean, total_variance, n_threads).times(axes).astype(dtype, copy=False)
     if mean is None:
         return matmul(X, axes, n_threads)
-    out, height = np.empty((len(X), axes.shape[1]), dtype), max(2**15 // X.shape[1] + 1, min(256, 4 * axes.shape[1]))
+    offset = None if len(X) <= 8 or _is_far(mean, total_variance) else mean @ axes
+    out, height = np.empty((len(X), axes.shape[1]), dtype), max(2**17 // X.shape[1] + 1, min(512, 8 * axes.shape[1]))
 
     def fill(start: int, stop: int) -> None:
-        for first in range(start, stop, height):
-            np.matmul(X[first : first + height] - mean, axes, out=out[first : first + height])
+        if offset is None:
+            np.matmul(X[start:stop] - mean, axes, out=out[start:stop])
+        else:
+            np.subtract(np.matmul(X[start:stop], axes, out=out[start:stop]), offset, out=out[start:stop])
 
-    run_chunks(fill, len(X), 8 * height if height < 64 or height > 256 else height, n_threads)
+    run_chunks(fill, len(X), height, n_threads)
     return out
 
 
@@ -69,7 +76,7 @@ class Centred:
     def __init__(self, X: Any, mean: Array | None, total_variance: float, n_threads: int) -> None:
         self.shape, self.n_threads, self._is_sparse = X.shape, n_threads, sparse.issparse(X)
         self.dtype = np.dtype(np.float64) if self._is_sparse else X.dtype
-        if mean is not None and mean @ mean > _MILD_OFFSET * total_variance:
+        if mean is not None and _is_far(mean, total_variance):
             origin = typical_row(X) if self._is_sparse else mean.astype(X.dtype)
             X, mean = shifted_sparse(X, origin) if self._is_sparse else X - origin, mean - origin
         elif not self._is_sparse and not X.flags.forc:
