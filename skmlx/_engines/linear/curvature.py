@@ -17,6 +17,7 @@ from skmlx._runtime.threads import run_tasks
 
 _LEAST_ROWS_PER_COEFFICIENT, _AMPLE_ROWS_PER_COEFFICIENT = 6, 50
 _WORTH_OF_EXACT = 5  # among many columns some are rare, and a sample needs steps to correct it
+_DEAREST_EXACT = 1e9  # operations
 _MOST_HESSIAN_ENTRIES = 2**26
 _CALL_OVERHEAD = 2e6  # a few calls into NumPy, in operations of a matrix product
 
@@ -168,9 +169,7 @@ class Coupled(Preconditioner):
         shared = np.einsum("kikj->ij", blocks) / n_classes**2
         blocks += shared[None, :, None, :]
         ridge = objective.l2[: self._width, 0]
-        ridge = np.where(
-            ridge, ridge, _floor(shared.diagonal(), objective.mass, np.append(centre, 0)[: self._width])
-        )
+        ridge = np.where(ridge, ridge, _floor(shared.diagonal(), objective.mass, np.append(centre, 0)[: self._width]))
         self._factors = definite_cholesky(hessian, np.tile(ridge, n_classes))
 
     def _solve_centred(self, gradient: Array) -> Array:
@@ -199,7 +198,8 @@ def best_preconditioner(objective: Objective, point: Point, n_passes: float) -> 
         fixed_cost = order**3 / 2 + 150 * order**2
         budget = n_passes * one_pass / count
         size = min((budget - fixed_cost) / row_cost, _AMPLE_ROWS_PER_COEFFICIENT * order * n_passes)
-        if fixed_cost + design.n_rows * row_cost <= budget * (_WORTH_OF_EXACT if count == 1 and width > 50 else 1):
+        premium = min(_WORTH_OF_EXACT * budget, _DEAREST_EXACT) if count == 1 and width > 50 else 0.0
+        if fixed_cost + design.n_rows * row_cost <= max(budget, premium):
             size = design.n_rows
         if size >= min(design.n_rows, _LEAST_ROWS_PER_COEFFICIENT * order) and count * order**2 < _MOST_HESSIAN_ENTRIES:
             return build(objective, point, size), count * (fixed_cost + size * row_cost) / one_pass

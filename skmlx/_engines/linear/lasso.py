@@ -117,7 +117,7 @@ class WorkingSetLasso(LassoProblem):
         return self._design.correlate(values[:, None])[:-1, 0]
 
     def intercept(self) -> float:
-        return self._level - self._columns.mean @ self.w[self._members] if len(self._members) else self._level
+        return self._level - float(self._columns.mean @ self.w[self._members]) if len(self._members) else self._level
 
     def start_from(self, w: Array) -> None:
         super().start_from(w)
@@ -176,7 +176,8 @@ class WorkingSetLasso(LassoProblem):
     def _descend(self, penalty: Penalty, goal: Goal, settings: Settings) -> tuple[int, float]:
         # From zero, a weak penalty floods a wide problem with columns that are slow to leave: approach it by stages.
         epochs, strongest = 0, np.abs(self.linear).max()
-        if penalty.l1 and not self.w.any() and self._design.n_columns > self._design.n_rows:
+        is_lasso = penalty.l1 and penalty.l2 * self.target_square < 0.02 * strongest**2
+        if is_lasso and not self.w.any() and self._design.n_columns > self._design.n_rows:
             for share in _STAGES[_STAGES * strongest > 3 * penalty.l1]:
                 rough = goal._replace(gap=max(goal.gap, share * self.target_square / 100), movement=np.inf)
                 stage = Penalty(share * strongest, penalty.l2)
@@ -202,7 +203,8 @@ class WorkingSetLasso(LassoProblem):
                 # The strongest candidates, with some that do not pull hard enough yet but may do so soon.
                 room = min(2 * n_active, 2 * n_missed + n_active // 4, self._design.n_rows // 3)
                 room = max(room, _FIRST_WORKING_SET, n_active // 2 * (n_missed > n_active))
-                if n_active > _CROWDED * len(self._members) > _FIRST_WORKING_SET:  # the solution is not sparse
+                is_telling = n_active > _FIRST_WORKING_SET or len(pull) < min(3 * n_missed, self._design.n_rows)
+                if is_telling and n_active > _CROWDED * len(self._members):  # the solution is not sparse
                     room = max(room, n_missed + n_active // 4)
                 pull[self.w != 0] = np.inf
                 size = n_active + room if n_active + room < _CROWDED * len(pull) else len(pull)

@@ -21,6 +21,7 @@ _DIVERGED = 100.0  # times the loss of predicting zero
 _HOPELESS = 1e12  # likewise: no use in going on
 _WATCHED_ROWS = 256
 _LEAST_ADAPTIVE_RATE = 1e-6
+_PADDING = 32  # zeros that keep what one thread writes off the cache lines of another, and off their neighbours
 _LEAST_TASK = 2**16  # entries visited
 
 
@@ -72,6 +73,10 @@ def mean_loss(examples: Examples, rule: Rule, coef: Array | None, rows: Array) -
     return sgd_epoch.total_loss(rule, scores, examples.y[rows], weights, examples.labels) / weights.sum()
 
 
+def _padded(height: int, width: int) -> Array:
+    return np.zeros(height * width + 2 * _PADDING)[_PADDING:-_PADDING].reshape(height, width)
+
+
 class Descent:
     """`key` seeds the shuffles; with None the rows are visited in order."""
 
@@ -96,17 +101,19 @@ class Descent:
         state = np.zeros(n_models, MODEL)
         state["label"], state["weight"] = self._examples.labels, self._examples.label_weights
         state["rate"], state["steps"], state["scale"], state["intercept"] = rate, start.steps, 1.0, start.coef[-1]
-        total = np.zeros((n_models, n_columns * (rule.average_from < np.inf)))
+        width = n_columns + _PADDING
+        vector, total = np.zeros((n_models, width)), np.zeros((n_models, width * (rule.average_from < np.inf)))
+        vector[:, :n_columns] = start.coef[:-1].T
         if start.average is not None and total.size:
             count = max(start.steps - rule.average_from, 0)
-            total[:], state["intercept_total"] = count * start.average[:-1].T, count * start.average[-1]
+            total[:, :n_columns], state["intercept_total"] = count * start.average[:-1].T, count * start.average[-1]
         n_steps = -(-len(self._order) // rule.batch_size)
         return Models(
             state,
-            np.array(start.coef[:-1].T, np.float64, order="C"),
+            vector,
             total,
-            np.zeros((n_models, n_columns * bool(rule.l1))),
-            np.zeros((n_models, n_columns * rule.lazy_l1), np.int64),
+            np.zeros((n_models, width * bool(rule.l1))),
+            np.zeros((n_models, width * rule.lazy_l1), np.int64),
             np.zeros((n_models, (n_steps + 1) * rule.lazy_l1, 2)),
         )
 
@@ -123,13 +130,13 @@ class Descent:
         coef, counts = self._coef(), state["steps"] - self._rule.average_from
         if counts.max() <= 0:
             return Iterate(coef, None, float(state["steps"].max()))
-        sums = np.vstack([total.T + state["lag"] * vector.T, state["intercept_total"]])
+        sums = np.vstack([(total.T + state["lag"] * vector.T)[:-_PADDING], state["intercept_total"]])
         return Iterate(coef, np.where(counts > 0, sums / counts.clip(1), coef), float(state["steps"].max()))
 
     def _coef(self) -> Array:
         state = self._models.state
         with np.errstate(invalid="ignore"):
-            return np.vstack([state["scale"] * self._models.vector.T, state["intercept"]])
+            return np.vstack([state["scale"] * self._models.vector.T[:-_PADDING], state["intercept"]])
 
     def run_epoch(self) -> None:
         if self._key is not None:
@@ -143,9 +150,10 @@ class Descent:
 
         def task(index: int, X: Rows, table: Array, first: int, order: Array | None = None) -> None:
             order, size = np.arange(len(table)) if order is None else order, self._rule.batch_size
-            slopes = np.empty((size + 16, len(groups[index])))  # spare rows keep the next task's away
+            n_chosen = len(groups[index])
+            scratch = _padded(size, n_chosen), _padded(3, -(-n_chosen // 4) * 4)
             piece = first // size, first + len(order) == len(self._order)
-            sgd_epoch.run_epoch(X, table, order, self._rule, self._models, groups[index], slopes, *piece)
+            sgd_epoch.run_epoch(X, table, order, self._rule, self._models, groups[index], *scratch, *piece)
 
         if self._key is not None and n_tasks < design.n_threads and Staging.pays(design, self._rule.batch_size):
             self._staging.run(self._order, n_tasks, task)

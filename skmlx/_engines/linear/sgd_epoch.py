@@ -33,7 +33,7 @@ _FIELDS = (
     *("loss", "penalty"),
 )
 # The padding keeps threads off each other's cache lines.
-MODEL = np.dtype({"names": _FIELDS, "formats": ["f8"] * len(_FIELDS), "itemsize": 192}, align=True)
+MODEL = np.dtype({"names": _FIELDS, "formats": ["f8"] * len(_FIELDS), "itemsize": 320}, align=True)
 
 
 class Rule(NamedTuple):
@@ -53,7 +53,7 @@ class Rule(NamedTuple):
 
 
 class Models(NamedTuple):
-    """Arrays that a rule does not need have no columns."""
+    """Arrays that a rule does not need have no columns. The others may have spare ones, which stay zero."""
 
     state: Any  # (n_models,) of MODEL
     vector: Array  # (n_models, n_columns)
@@ -213,9 +213,10 @@ def _respond(rule: Rule, rate: float, row_square: float, target: float, score: f
 
 @inline
 def _visit(
-    X: Rows, example: Any, row: Index, rule: Rule, models: Models, chosen: Array, now: int, slopes: Array
+    X: Rows, example: Any, row: Index, rule: Rule, models: Models, chosen: Array, now: int, slopes: Array, lanes: Array
 ) -> None:
     """Write each chosen model's weighted slope at a row."""
+    is_joint = rule.loss == SOFTMAX or (rule.loss == LOGISTIC and len(chosen) > 1)
     for slot in range(len(chosen)):
         k = np.uint64(chosen[slot])
         if rule.lazy_l1:
@@ -223,12 +224,33 @@ def _visit(
         model = models.state[k]
         model.product = row_dot(X, row, models.vector[k])
         slopes[slot] = score = model.scale * model.product + model.intercept
-        if rule.loss != SOFTMAX:
+        if not is_joint:
             loss, slope = _respond(rule, model.rate, example.square, target_of(rule, example.y, model.label), score)
-            model.loss += loss
-            slopes[slot] = slope * (example.weight * select(example.y == model.label, model.weight, 1.0))
+            slopes[slot] = _record(model, example, loss, slope)
     if rule.loss == SOFTMAX:
         models.state[0].loss += _softmax_slopes(slopes, int(example.y), example.weight)
+    elif is_joint:
+        _logistic_slopes(slopes, example, models.state, chosen, lanes)
+
+
+@inline
+def _record(model: Any, example: Any, loss: float, slope: float) -> float:
+    """Count the loss, and return the weighted slope."""
+    model.loss += loss
+    return slope * (example.weight * select(example.y == model.label, model.weight, 1.0))
+
+
+@helper
+def _logistic_slopes(scores: Array, example: Any, state: Any, chosen: Array, lanes: Array) -> None:
+    """Turn several models' scores into weighted slopes, with their exponentials side by side in vectors."""
+    for slot in range(len(chosen)):
+        lanes[0, slot], lanes[1, slot] = scores[slot], example.y == state[chosen[slot]].label
+    for lane in range(lanes.shape[1]):
+        score, target = lanes[0, lane], lanes[1, lane]
+        lanes[0, lane] = derivatives(LOGISTIC, 0.0, target, score)[0]
+        lanes[2, lane] = loss_value(LOGISTIC, 0.0, target, score)
+    for slot in range(len(chosen)):
+        scores[slot] = _record(state[chosen[slot]], example, lanes[2, slot], lanes[0, slot])
 
 
 @helper
@@ -284,13 +306,15 @@ def run_epoch(
     models: Models,
     chosen: Array,
     slopes: Array,
+    lanes: Array,
     now: int,
     ends: bool,
 ) -> None:
     """Visit the rows in `order`, and update the `chosen` models, whose `loss` and `penalty` sum over the epoch.
 
     An epoch may come in pieces: this one starts at its step `now`, and `ends` says whether it is the last. `examples`
-    is (n_rows,) of EXAMPLE, and `slopes` is scratch space (batch_size, n_chosen). Softmax needs every model chosen.
+    is (n_rows,) of EXAMPLE, and `slopes` (batch_size, n_chosen) and `lanes` (3, n_chosen rounded up to a multiple of 4)
+    are scratch space. Softmax needs every model chosen.
     """
     for slot in range(len(chosen) if now == 0 else 0):
         k = np.uint64(chosen[slot])
@@ -303,7 +327,7 @@ def run_epoch(
         for i in range(len(batch)):
             look_ahead(X, examples, order, first + i, len(order))
             row = np.uint64(batch[i])
-            _visit(X, examples[row], row, rule, models, chosen, now, slopes[i])
+            _visit(X, examples[row], row, rule, models, chosen, now, slopes[i], lanes)
         for slot in range(len(chosen)):
             _step(X, examples, batch, rule, models, np.uint64(chosen[slot]), now, slopes[:, slot])
         now += 1
