@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.datasets import make_classification
+from sklearn.datasets import load_breast_cancer, make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import pairwise_kernels
@@ -104,9 +104,18 @@ def test_an_offset_changes_nothing(kernel):
     np.testing.assert_allclose(far, near, atol=1e-3)
 
 
-def test_a_stall_ends_with_its_cause(rng):
+@pytest.mark.parametrize(("machine", "C"), [(SVC, 100), (SVR, 1)])
+def test_unscaled_features_still_reach_the_optimum(machine, C):
+    X, y = load_breast_cancer(return_X_y=True)
+    model = machine(kernel="linear", C=C).fit(X, y)
+    assert model.fit_status_ == 0 and model.n_iter_ < 5 * 10**6
+    assert_optimal(model, X @ X.T, y, np.full(len(y), C))
+
+
+@pytest.mark.parametrize("params", [dict(kernel="poly", gamma=1), dict(kernel="linear", C=np.inf)])
+def test_a_stall_ends_with_its_cause(params, rng):
     with pytest.warns(ConvergenceWarning, match="stalled.*Unscaled features"):
-        model = SVC(kernel="poly", gamma=1).fit(rng.normal(100, 1, (20, 2)), np.arange(20) % 2)
+        model = SVC(**params).fit(rng.normal(1000, 1, (20, 2)), np.arange(20) % 2)
     assert model.fit_status_ == 1
 
 

@@ -12,16 +12,19 @@ import numpy as np
 
 from skmlx._engines.kernels.functions import Kernel, Stored
 from skmlx._engines.kernels.gram import Expansion, gram_matrix
+from skmlx._engines.kernels.newton import settle_free
 from skmlx._engines.kernels.smo import LANES, Variables, descend, slopes
 from skmlx._runtime.jit import Array
 
 NOT_FINITE = "The dual coefficients or intercepts are not finite: the kernel overflows on values this large. Scale X."
 _WORKING_SET, _LARGE_WORKING_SET = 512, 1024  # the larger, once there have been two steps for each row
-_STEPS_PER_CALL = 200_000
+_STEPS_PER_ROUND = 20_000  # a working set that needs more is ill-conditioned
 _ROUND_PROGRESS = 0.1  # a round ends when it has cut the gap to this share
 _LEVEL_PROGRESS = 0.02  # and a shrunken problem, this
 _SHRINK_TO = 0.7
 _LONG_ROW = 128
+_ROUNDING = 2.0**-53
+_TOLERABLE_NOISE = 1e-3  # of the targets
 
 
 class Settings(NamedTuple):
@@ -75,6 +78,7 @@ class _Solver:
         self.settings, self.n_rows, self.n_threads, self.n_steps = settings, n_rows, n_threads, 0
         self.max_steps = settings.max_steps if settings.max_steps >= 0 else max(10**7, 10**4 * n_rows)
         self.largest_stored = math.isqrt(int(settings.cache_bytes) // 8)
+        self.noise = 0.0  # how far rounding may have moved a residual
 
     def minimise(self, rows: _Rows, variables: Variables, tol: float) -> bool:
         """Return whether the gap came below `tol`."""
@@ -107,8 +111,13 @@ class _Solver:
         padded = np.resize(working, -(-len(working) // LANES) * LANES)
         part = variables.take(padded)
         part.lower[len(working) :] = part.upper[len(working) :] = part.coefficients[len(working) :]
-        max_steps = min(_STEPS_PER_CALL, self.max_steps - self.n_steps)
-        self.n_steps += descend(self._matrix(rows.take(padded)), part, self.settings.epsilon, tol, max_steps)
+        matrix, epsilon = self._matrix(rows.take(padded)), self.settings.epsilon
+        n_steps = descend(matrix, part, epsilon, tol, min(_STEPS_PER_ROUND, self.max_steps - self.n_steps))
+        if n_steps == _STEPS_PER_ROUND:
+            settle_free(matrix, part, epsilon)
+        self.n_steps += n_steps
+        lengths = np.sqrt(np.abs(matrix.diagonal()))
+        self.noise = max(self.noise, _ROUNDING * lengths.max() * (lengths @ np.abs(part.coefficients)))
         return self._adopt(rows, variables, working, part)
 
     def _shrink(self, rows: _Rows, variables: Variables, restless: Array, tol: float) -> None:
@@ -142,6 +151,7 @@ def solve_dual(
     offset = np.median(y) if settings.epsilon else 0.0  # the intercept absorbs it, and the residuals keep their digits
     variables, solver = Variables(np.zeros(len(y)), y - offset, *bounds), _Solver(settings, len(y), n_threads)
     converged = solver.minimise(_Rows(function, points, which), variables, settings.tol)
+    converged &= solver.noise <= max(settings.tol, _TOLERABLE_NOISE * np.abs(y - offset).max())
     rises, falls = slopes(variables, settings.epsilon)
     free = (rises == falls) & (variables.coefficients != 0)
     intercept = rises[free].mean() if free.any() else (rises.max() + falls.min()) / 2
