@@ -156,14 +156,13 @@ class PCA(BaseProjection):
             raise ValueError(f"n_components={wanted} must be strictly less than {limit}")
         return most if 0 < wanted < 1 else int(wanted)
 
-    def _factorising(self) -> contextlib.AbstractContextManager[None]:
-        """LAPACK brings its own threads."""
-        return single_threaded_blas() if thread_count(self.n_jobs) == 1 else contextlib.nullcontext()
+    def _blas(self, *, has_threads: bool) -> contextlib.AbstractContextManager[None]:
+        """Large factorisations bring their own threads, unless there is to be only one."""
+        return contextlib.nullcontext() if has_threads and thread_count(self.n_jobs) > 1 else single_threaded_blas()
 
     def _scatter(self, X: Any) -> Scatter:
         require_memory(48 * X.shape[1] ** 2, "The covariance matrix", "Use svd_solver='randomized' or 'arpack'.")
-        with single_threaded_blas():
-            scatter = scatter_of(X, thread_count(self.n_jobs))
+        scatter = scatter_of(X, thread_count(self.n_jobs))
         if not np.isfinite(scatter.matrix.trace()):
             self._refuse(X)
         return scatter
@@ -193,11 +192,14 @@ class PCA(BaseProjection):
         (n, d), solver = X.shape, self._solver(X)
         count = self._count(X.shape, solver)
         if solver == "covariance_eigh" or (solver == "power" and d <= min(n, _NARROW)):
-            self._fit_scatter(self._scatter(X), solver, count, X.dtype)
+            with single_threaded_blas():
+                scatter = self._scatter(X)
+            with self._blas(has_threads=d > _NARROW or count > 500):
+                self._fit_scatter(scatter, solver, count, X.dtype)
             return X
         mean, squares = self._mean_and_squares(X)
         if solver == "full":
-            with self._factorising():
+            with self._blas(has_threads=True):
                 values, vectors = full_svd(X, mean)
         else:
             require_memory(24 * count * (n + d), f"Finding {count} components", "Ask for fewer with n_components.")
@@ -209,10 +211,9 @@ class PCA(BaseProjection):
     def _fit_scatter(self, scatter: Scatter, solver: str, count: int, dtype: np.dtype) -> None:
         """Become the model of rows that have this scatter."""
         matrix, n, d = scatter.matrix, round(scatter.mass), len(scatter.mean)
-        with self._factorising() if d > _NARROW else single_threaded_blas():
-            found = (
-                self._power(matrix.dot, d, count, matrix.dtype) if solver == "power" else from_scatter(matrix, count)
-            )
+        found = (
+            self._power(matrix.dot, d, count, matrix.dtype) if solver == "power" else from_scatter(matrix, count, dtype)
+        )
         self._adopt(n, scatter.mean, matrix.trace(), *found, count, min(n, d), dtype)
 
     def _adopt(

@@ -31,7 +31,11 @@ def test_estimator_checks(model):
 def test_every_solver_finds_the_svd(solver, seed, n, d, offset):
     X = decaying(seed, n, d) + offset
     _, values, vectors = np.linalg.svd(X - X.mean(axis=0))
-    for held in [X, np.asfortranarray(X), *([] if solver in ("full", "randomized") else [sparse.csr_array(X)])]:
+    for held in [
+        X,
+        np.asfortranarray(X),
+        *([] if solver in ("full", "randomized") else [sparse.csr_array(X), sparse.csc_array(X)]),
+    ]:
         model = PCA(3, svd_solver=solver, random_state=0).fit(held)
         assert_allclose(model.singular_values_, values[:3], rtol=1e-6)
         assert_allclose(np.abs(model.components_ @ vectors[:3].T), np.eye(3), atol=1e-5)
@@ -53,6 +57,22 @@ def test_units_do_not_matter(solver, scale, dtype):
     X = decaying(0, 50, 20).astype(dtype)
     plain, scaled = (PCA(3, svd_solver=solver, whiten=True, random_state=0).fit_transform(X * s) for s in (1, scale))
     assert_allclose(scaled, plain, atol=1e-3)
+
+
+@pytest.mark.parametrize("count", [3, 30, None])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_covariance_of_wide_rows(count, dtype, rng):
+    X = (rng.random((17_000, 260)) * np.geomspace(1, 1e-40, 260).clip(1e-2) + 100).astype(dtype)
+    exact = np.linalg.eigvalsh(np.cov(X.T))[::-1]
+    assert_allclose(PCA(count).fit(X).explained_variance_, exact[:count], rtol=1e-5 if dtype == np.float32 else 1e-9)
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_large_sparse_products(layout, rng):
+    X = sparse.random_array((8000, 200), density=0.2, format=layout, rng=rng)
+    one, two = (TruncatedSVD(20, n_iter=1, random_state=0, n_jobs=n).fit_transform(X) for n in (1, 2))
+    assert_array_equal(one, two)
+    assert_allclose(one, sklearn.decomposition.TruncatedSVD(20, n_iter=1, random_state=0).fit_transform(X), atol=1e-8)
 
 
 def test_small_columns_survive_beside_a_timestamp(rng):

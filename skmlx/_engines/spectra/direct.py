@@ -9,10 +9,14 @@ import scipy.linalg
 from scipy import sparse
 
 from skmlx._engines.linear.scatter import Scatter, dense_products, shifted_sparse, sparse_gram, typical_row
+from skmlx._engines.spectra.operator import even_chunk
 from skmlx._runtime.jit import Array, readonly
 from skmlx._runtime.threads import run_chunks
 
+_WIDE = 256  # columns
+_SLAB = 2048  # rows
 _QR_PANEL = 32
+_CLOSE = 1e-3  # eigenvalues within this ratio keep four digits in float32
 _BLURRED = 1e-10  # an eigenvalue this far below the largest has only a few right digits
 
 
@@ -25,28 +29,57 @@ def scatter_of(X: Any, n_threads: int) -> Scatter:
         products = functools.partial(sparse_gram, shifted, readonly(ones))
     else:
         # float32 squares overflow and underflow early; otherwise they are summed in float64, block by block.
-        is_moderate = 1e-12 < np.abs(X[:: n // 32 + 1] - origin).max() < 1e12
-        origin = origin.astype(X.dtype if is_moderate else np.float64)
+        if X.dtype == np.float32 and 1e-12 < np.abs(X[:: n // 32 + 1] - origin).max() < 1e12:
+            origin = origin.astype(np.float32)
         products = functools.partial(dense_products, X, np.broadcast_to(1.0, (n, 1)), origin, None)
 
     def part(start: int, stop: int) -> Array:
-        with np.errstate(invalid="ignore", over="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):  # each thread has its own setting
             return products(start, stop)
 
-    n_parts = int(np.clip(min(X.size // 2**17, n // (2 * d)), 1, 16 if d > 128 else 64))
-    parts = run_chunks(part, n, -(-n // 2 ** (n_parts.bit_length() - 1)), n_threads)
     with np.errstate(invalid="ignore", over="ignore"):
-        return Scatter.about(origin, functools.reduce(operator.iadd, parts))
+        if d > _WIDE and not sparse.issparse(X):
+            return Scatter.about(origin, _wide_products(X, origin, n_threads))
+        chunk = even_chunk(n, min(X.size // 2**17, n // (2 * d), 32))
+        return Scatter.about(origin, functools.reduce(operator.iadd, run_chunks(part, n, chunk, n_threads)))
 
 
-def from_scatter(matrix: Array, count: int) -> tuple[Array, Array]:
-    d = len(matrix)
-    if 0 < 8 * count < d:
-        values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(d - count, d - 1), check_finite=False)
+def _wide_products(X: Array, origin: Array, n_threads: int) -> Array:
+    """`dense_products` with a column of ones, for matrices so large that the threads must reuse theirs."""
+    n, d = X.shape
+    height = even_chunk(n, 2 * n // _SLAB)
+    n_slots, total = min(n_threads, -(-n // height)), np.zeros((d + 1, d + 1))
+    slabs, results = np.empty((n_slots, height, d + 1), origin.dtype), np.empty((n_slots, d + 1, d + 1), origin.dtype)
+    slabs[:, :, d] = 1
+
+    def multiply(wave: Array, start: int, stop: int) -> Array:
+        rows = slabs[start // height, : stop - start]
+        with np.errstate(invalid="ignore", over="ignore"):
+            np.subtract(wave[start:stop], origin, out=rows[:, :d])
+            return np.matmul(rows.T, rows, out=results[start // height])
+
+    for wave in np.split(X, range(n_slots * height, n, n_slots * height)):
+        for result in run_chunks(multiply, len(wave), height, n_threads, wave):
+            total += result
+    return total
+
+
+def from_scatter(matrix: Array, count: int, dtype: np.dtype) -> tuple[Array, Array]:
+    """At least `count` of them. Data in float32 gets a float32 solver if the eigenvalues wanted are not far apart."""
+    d, scales = len(matrix), matrix.diagonal()[matrix.diagonal() > 0]
+    largest = scales.max(initial=0) or 1.0
+    if 0 < 8 * count < d and d > 32:
+        for precision in dict.fromkeys([dtype.type, np.float64]):
+            unit = np.divide(matrix, largest, out=np.empty(matrix.shape, precision, order="F"))
+            values, vectors = scipy.linalg.eigh(
+                unit, subset_by_index=(d - count, d - 1), overwrite_a=True, check_finite=False
+            )
+            if values[0] > _CLOSE * values[-1]:
+                break
+        values = values * np.float64(largest)
     else:
         values, vectors = np.linalg.eigh(matrix)
-    scales = matrix.diagonal()[matrix.diagonal() > 0]
-    if count and len(scales) and max(values[-count], scales.min()) < _BLURRED * scales.max():
+    if count and max(values[-count], scales.min(initial=largest)) < _BLURRED * largest:
         return _from_graded_scatter(matrix)
     return np.sqrt(np.maximum(values[::-1], 0)), vectors.T[::-1]
 

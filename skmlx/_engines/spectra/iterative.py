@@ -19,7 +19,10 @@ NORMALISERS: dict[str, Product] = {
 
 
 def _cholesky_qr(Y: Array, n_threads: int) -> Array | None:
-    """A nearly orthonormal basis of Y's columns from two products, or None if they are too close to dependent."""
+    """A nearly orthonormal basis of Y's columns from two products, or None if they are too close to dependent.
+
+    The basis may overwrite Y.
+    """
     with np.errstate(over="ignore", invalid="ignore"):
         gram = matmul(Y.T, Y, n_threads).astype(np.float64)
     lengths, limits = np.sqrt(gram.diagonal()), np.finfo(Y.dtype)
@@ -31,14 +34,16 @@ def _cholesky_qr(Y: Array, n_threads: int) -> Array | None:
     inverse = scipy.linalg.lapack.dtrtri(upper)[0]
     if not np.vdot(inverse, inverse) * limits.eps < 1e-2:
         return None
-    return matmul(Y, (inverse / lengths[:, None]).astype(Y.dtype), n_threads)
+    return matmul(Y, (inverse / lengths[:, None]).astype(Y.dtype), n_threads, in_place=True)
 
 
 def _orthonormal(Y: Array, n_threads: int) -> Array:
-    """Cholesky QR squares the condition number, so a second round makes up the digits."""
-    rough = _cholesky_qr(Y, n_threads)
-    exact = None if rough is None else _cholesky_qr(rough, n_threads)
-    return NORMALISERS["QR"](Y) if exact is None else exact
+    """Cholesky QR squares the condition number, so a second round makes up the digits. May overwrite Y."""
+    for _ in range(2):
+        if (basis := _cholesky_qr(Y, n_threads)) is None:
+            return NORMALISERS["QR"](Y)
+        Y = basis
+    return Y
 
 
 def _short_side_first(A: Centred) -> tuple[Product, Product]:
@@ -48,7 +53,7 @@ def _short_side_first(A: Centred) -> tuple[Product, Product]:
 
 def _ritz(Y: Array, basis: Array, wants_basis: bool, count: int, n_threads: int) -> tuple[Array, Array]:
     """The SVD of `Y @ basis.T` for an orthonormal basis, with the vectors on the basis's side or on the other."""
-    Q = _orthonormal(Y, n_threads)
+    Q = _orthonormal(Y.copy(), n_threads)
     left, values, right = np.linalg.svd(matmul(Q.T, Y, n_threads), full_matrices=False)
     vectors = matmul(basis, right[:count].T, n_threads) if wants_basis else matmul(Q, left[:, :count], n_threads)
     return values[:count], vectors.T

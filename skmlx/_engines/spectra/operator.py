@@ -1,12 +1,13 @@
 """A matrix less a row, as something to multiply by. Hold BLAS to one thread around it: its tasks each call BLAS."""
 
 import functools
+import operator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from skmlx._engines.linear.products import times_matrix, times_vector
+from skmlx._engines.linear.products import add_outer_products, add_weighted_rows, times_matrix, times_vector
 from skmlx._engines.linear.scatter import shifted_sparse, typical_row
 from skmlx._math.rows import Rows, as_rows
 from skmlx._runtime.jit import Array
@@ -17,20 +18,25 @@ _MOST_PARTIAL_SUMS = 16
 _MILD_OFFSET = 16  # a squared mean up to this many total variances costs a product only two bits
 
 
-def matmul(A: Array, B: Array, n_threads: int) -> Array:
-    """`A @ B` for a thin B, split along the longer side of A."""
+def even_chunk(n_rows: int, most_parts: int) -> int:
+    """The rows in each of a power of two of parts, which threads can share evenly."""
+    return -(-n_rows // 2 ** (max(1, most_parts).bit_length() - 1))
+
+
+def matmul(A: Array, B: Array, n_threads: int, *, in_place: bool = False) -> Array:
+    """`A @ B` for a thin B, split along the longer side of A. `in_place` lets a square B overwrite a tall A."""
     length, chunk = max(A.shape), 256 + _WORK_PER_TASK // (max(1, min(A.shape)) * (B.shape[1] + 8))
     if length <= chunk:
         return A @ B
     if length == len(A):
-        out = np.empty((length, B.shape[1]), np.result_type(A, B))
+        out = A if in_place else np.empty((length, B.shape[1]), np.result_type(A, B))
         run_chunks(lambda start, stop: np.matmul(A[start:stop], B, out=out[start:stop]), length, chunk, n_threads)
         return out
     chunk = max(chunk, 4 * len(A), -(-length // _MOST_PARTIAL_SUMS)) if length > 8 * len(A) else -(-length // 2)
     return np.sum(run_chunks(lambda start, stop: A[:, start:stop] @ B[start:stop], length, chunk, n_threads), axis=0)
 
 
-def sparse_product(X: Rows, B: Array, offset: Array, n_threads: int) -> Array:
+def _sparse_product(X: Rows, B: Array, offset: Array, n_threads: int) -> Array:
     """`X @ B + offset` in float64."""
     (n_rows, n_columns), coef = X.shape, np.empty((len(B) + 1, B.shape[1]))
     coef[:n_columns], coef[n_columns], out = B, offset, np.empty((n_rows, B.shape[1]))
@@ -43,6 +49,24 @@ def sparse_product(X: Rows, B: Array, offset: Array, n_threads: int) -> Array:
 
     run_chunks(fill, n_rows, 1 + _WORK_PER_TASK * n_rows // ((len(X.data) + n_rows) * (B.shape[1] + 16)), n_threads)
     return out
+
+
+def _sparse_transpose_product(X: Rows, B: Array, offset: Array, n_threads: int) -> Array:
+    """`X.T @ B + offset` in float64, from partial sums that together are not much larger than X."""
+    (n_rows, n_columns), B = X.shape, np.ascontiguousarray(B)
+
+    def add_up(start: int, stop: int) -> Array:
+        sums = np.zeros((n_columns, B.shape[1]))
+        if B.shape[1] == 1:
+            add_weighted_rows(X, start, B[start:stop, 0], sums[:, 0])
+        else:
+            add_outer_products(X, start, B[start:stop], sums)
+        return sums
+
+    worthwhile = 1 + len(X.data) * (B.shape[1] + 16) // _WORK_PER_TASK
+    affordable = max(2, len(X.data) // (n_columns * B.shape[1]))
+    parts = run_chunks(add_up, n_rows, even_chunk(n_rows, min(worthwhile, affordable, _MOST_PARTIAL_SUMS)), n_threads)
+    return functools.reduce(operator.iadd, [*parts, offset])
 
 
 def _is_far(mean: Array, total_variance: float) -> bool:
@@ -81,22 +105,19 @@ class Centred:
             X, mean = shifted_sparse(X, origin) if self._is_sparse else X - origin, mean - origin
         elif not self._is_sparse and not X.flags.forc:
             X = np.ascontiguousarray(X)
-        self._X, self._mean = X, None if mean is None else mean.astype(self.dtype)
-
-    @functools.cached_property
-    def _rows(self) -> Any:
-        return as_rows(self._X)
-
-    @functools.cached_property
-    def _columns(self) -> Any:
-        return as_rows(self._X.T)
+        self._mean = None if mean is None else mean.astype(self.dtype)
+        self._X, self._products = X, (_sparse_product, _sparse_transpose_product)
+        if self._is_sparse and X.format == "csc":  # which is its transpose in CSR
+            self._X, self._products = as_rows(X.T), self._products[::-1]
+        elif self._is_sparse:
+            self._X = as_rows(X)
 
     def times(self, B: Array) -> Array:
         """For B of shape (columns, k)."""
         B = B.astype(self.dtype, copy=False)
         offset = np.zeros(B.shape[1], self.dtype) if self._mean is None else -self._mean @ B
         if self._is_sparse:
-            return sparse_product(self._rows, B, offset, self.n_threads)
+            return self._products[0](self._X, B, offset, self.n_threads)
         out = matmul(self._X, B, self.n_threads)
         return out if self._mean is None else np.add(out, offset, out=out)
 
@@ -104,7 +125,7 @@ class Centred:
         """For B of shape (rows, k)."""
         B = B.astype(self.dtype, copy=False)
         if self._is_sparse:
-            out = sparse_product(self._columns, B, np.zeros(B.shape[1]), self.n_threads)
+            out = self._products[1](self._X, B, np.zeros(B.shape[1]), self.n_threads)
         else:
             out = matmul(self._X.T, B, self.n_threads)
         if self._mean is not None:
