@@ -15,6 +15,7 @@ from skmlx._base.estimator import N_JOBS, Estimator, all_or_nothing
 from skmlx._base.inputs import check_features, check_matrix
 from skmlx._base.memory import require_memory
 from skmlx._base.sklearn_private import HasMethods, Interval, StrOptions, fit_context
+from skmlx._engines.distances.underflow import refuse_underflow
 from skmlx._engines.hierarchy.centroids import centroid_linkage
 from skmlx._engines.hierarchy.graph import bridges, edges_of, graph_linkage
 from skmlx._engines.hierarchy.merges import cut
@@ -127,7 +128,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         merges, self.n_connected_components_ = build(
             X, self._check_connectivity(X), self.linkage, self.metric, thread_count(self.n_jobs)
         )
-        self.linkage_matrix_, self.n_leaves_, self.n_clusters_ = merges, n_rows, self.n_clusters
+        self.linkage_matrix_, self.n_leaves_, self.n_clusters_ = merges, n_rows, int(self.n_clusters or 0)
         children, distances = merges[:, :2].astype(np.intp), merges[:, 2].copy()
         if self.distance_threshold is not None:
             # Centroid linkage can merge lower than before, but only by way of the higher merge.
@@ -192,6 +193,8 @@ def _build_tree(X: Array, connectivity: Any, linkage: str, metric: Any, n_thread
             "Use ward, single or centroid linkage, a connectivity graph, or fewer rows.",
         )
     space = _space(X, metric, connectivity is not None)
+    if space.metric and linkage not in _LINKAGES_OF_MEANS:  # those rescale the rows
+        refuse_underflow(space.metric.formula, space.X)
     if connectivity is not None:
         ends = edges_of(connectivity)
         n_components, components = connected_components(connectivity != 0, directed=False)

@@ -114,7 +114,7 @@ class HistogramDensity(BaseDensity):
             or n_bins.max() > _MOST_BINS
         ):
             raise ValueError(f"bins must hold {n_features} whole numbers from 1 to {_MOST_BINS}, one a feature.")
-        return n_bins
+        return n_bins.astype(int)
 
     def score_samples(self, X: Any) -> Array:
         """The logarithm of the density at each row."""

@@ -64,7 +64,7 @@ class KNeighborsDensity(BaseDensity):
         if len(X) < self.n_neighbors:
             raise ValueError(f"n_neighbors={self.n_neighbors} is more than the training rows, n_samples={len(X)}.")
         self.min_radius_ = _resolution(X) / 2 if self.min_radius == "auto" else self.min_radius
-        self.neighbors_ = NearestNeighbors(n_neighbors=self.n_neighbors, n_jobs=self.n_jobs).fit(X)
+        self.neighbors_ = NearestNeighbors(n_neighbors=int(self.n_neighbors), n_jobs=self.n_jobs).fit(X)
         return self
 
     def score_samples(self, X: Any) -> Array:

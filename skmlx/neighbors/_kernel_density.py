@@ -18,6 +18,7 @@ from skmlx._engines.densities.profiles import KERNELS, PLAIN, SQUARED, SQUARED_C
 from skmlx._engines.densities.sums import BlockSums, Tolerance, TreeSums
 from skmlx._engines.distances.blocks import pairwise
 from skmlx._engines.distances.metrics import Metric, compiled_metric
+from skmlx._engines.distances.underflow import refuse_underflow
 from skmlx._math.distances import Chebyshev, Euclidean, Manhattan, Minkowski, WholeMinkowski
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
@@ -124,8 +125,11 @@ class KernelDensity(Estimator):
     def _rule_of_thumb(self) -> float:
         (n_rows, n_features), metric, shares = self._rows.shape, self._metric(), self._shares()
         points = metric.embed(self._rows) if metric and self.metric != "haversine" else self._rows
-        points = points - points[0]
-        variances = shares @ np.square(points - shares @ points)
+        with np.errstate(over="ignore", invalid="ignore"):
+            points = points - points[0]
+            variances = shares @ np.square(points - shares @ points)
+        if not np.isfinite(variances).all():
+            raise ValueError("The variance of X is too large for float64. Rescale X.")
         if metric and isinstance(metric.formula, Minkowski | WholeMinkowski):
             variances *= metric.formula.weights ** (2 / metric.formula.p)
         size = n_rows if self.bandwidth == "scott" else n_rows * (n_features + 2) / 4
@@ -146,11 +150,12 @@ class KernelDensity(Estimator):
             function = DistanceMetric.get_metric(self.metric, **self.metric_params or {}).pairwise
             return BlockSums(function, self._rows, self._shares(), profile)
         formula, points = metric.formula, metric.embed(self._rows)
+        refuse_underflow(formula, points)
         if isinstance(formula, Euclidean) or getattr(formula, "p", None) == 2:
             profile = profile._replace(reduction=SQUARED_CHORD if self.metric == "haversine" else SQUARED)
         elif not isinstance(formula, Manhattan | Chebyshev):
             return BlockSums(lambda A, B: metric.expand(pairwise(formula, A, B, 1)), points, self._shares(), profile)
-        return TreeSums(formula, points, self._shares(), profile, self.leaf_size, thread_count(self.n_jobs))
+        return TreeSums(formula, points, self._shares(), profile, int(self.leaf_size), thread_count(self.n_jobs))
 
     def score_samples(self, X: Any) -> Array:
         """The logarithm of the density at each row."""

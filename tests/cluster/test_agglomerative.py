@@ -113,3 +113,9 @@ def test_contract(tmp_path, rng):
     model = AgglomerativeClustering(3).fit(rng.normal(size=(20, 2)))
     for copy in saved_copies(model, tmp_path):
         assert sorted(hierarchy.dendrogram(np.array(copy.linkage_matrix_), no_plot=True)["leaves"]) == list(range(20))
+
+
+@pytest.mark.parametrize("linkage", ["single", "average"])
+def test_rows_too_close_for_float64_are_refused(linkage, rng):
+    with pytest.raises(ValueError, match="too small for float64"):
+        AgglomerativeClustering(linkage=linkage).fit(rng.normal(size=(20, 2)) * 1e-170)

@@ -119,6 +119,11 @@ def test_a_stall_ends_with_its_cause(params, rng):
     assert model.fit_status_ == 1
 
 
+def test_the_farthest_rows_get_the_intercept():
+    model = SVR().fit(*classes(40, 2))
+    assert (model.predict(np.tile([1e308, -1e308], (3, 4))) == model.intercept_).all()
+
+
 def test_a_weightless_class_is_gone():
     X, y = classes(90, 3)
     weighted, smaller = SVC().fit(X, y, y != 1), SVC().fit(X[y != 1], y[y != 1])

@@ -104,8 +104,10 @@ def _search(clusters: Clusters, screen: _Screen, node: int, query: Array) -> tup
         while hits:
             slot = first + trailing_zeros(hits)
             hits &= hits - np.uint64(1)
-            if slot < own_slot and least > 0:
+            if slot < own_slot:
                 exact = cost(clusters, node, screen.nodes[slot])
+                if exact == 0:
+                    return exact, screen.nodes[slot]
                 if exact < least:
                     least, nearest = exact, screen.nodes[slot]
                     limit = np.float32((np.sqrt(least) + slack) ** 2 * margin)

@@ -20,6 +20,7 @@ from skmlx._runtime.jit import Array, kernel, readonly
 # Expanding the square costs an RBF value about 2**-52 times gamma * |x|**2 of its size. Past this, subtract instead.
 _SAFE_EXPONENT = 2.0**14
 _DENSE_FEATURES, _DENSE_SHARE = 64, 0.15  # BLAS beats an inverted index if rows are this short, or this full
+_FAR = 1e100  # the kernel has long been zero, and squares are still finite
 _LANES = 16
 _POWER_SERIES = tuple(math.log(2) ** k / math.factorial(k) for k in reversed(range(13)))
 
@@ -103,7 +104,9 @@ class _ExpandedGaussian(Kernel):
     def prepare(self, X: Any) -> Array:
         points = np.ones((X.shape[0], X.shape[1] + 2))
         features = np.subtract(dense(X), self._centre, out=points[:, :-2])
-        features *= self._scale
+        with np.errstate(over="ignore"):
+            features *= self._scale
+        features.clip(-_FAR, _FAR, out=features)
         points[:, -2] = -0.5 * np.einsum("ij,ij->i", features, features)
         return points
 
