@@ -21,6 +21,7 @@ CASES = {
     "fashion_mnist_10": (10, lambda: fashion_mnist("train")),
     "fashion_mnist_100": (100, lambda: fashion_mnist("train")),
     "small": (5, lambda: blobs(1000, 10, 8, 4).astype(np.float64)),
+    "medium": (8, lambda: blobs(10_000, 10, 20, 4).astype(np.float64)),
     "text_77": (77, lambda: TfidfVectorizer().fit_transform(real_table("banking77")[0].iloc[:, 0])),
 }
 

@@ -11,3 +11,5 @@ def exercise() -> None:
             model = KMeans(2, init=init).fit(X)
             model.predict(X)
             model.transform(X)
+    for dtype in (np.float64, np.float32):  # enough rows to be seeded through their codes
+        KMeans(2).fit(np.tile(rows, (50, 1)).astype(dtype))

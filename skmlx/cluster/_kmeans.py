@@ -19,6 +19,7 @@ from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
 from skmlx._engines.distances.index import BruteIndex
+from skmlx._engines.distances.underflow import refuse_underflow
 from skmlx._engines.kmeans.dense import DensePoints
 from skmlx._engines.kmeans.lloyd import Lloyd, inertia
 from skmlx._engines.kmeans.points import Points
@@ -162,18 +163,18 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         """Cluster the rows of X. A row of weight zero has no effect, though it gets a label. `y` is unused."""
         rows = self._check_rows(X, reset=True)
         weights = _check_weights(sample_weight, rows)
-        kept = rows
+        kept, n_clusters = rows, int(self.n_clusters)
         if weights is not None and not weights.all():
             kept, weights = rows[np.flatnonzero(weights)], weights[weights > 0]
-        if kept.shape[0] < self.n_clusters:
+        if kept.shape[0] < n_clusters:
             counted = "" if kept is rows else ", counting only rows of positive weight"
             raise ValueError(f"n_samples={kept.shape[0]} should be >= n_clusters={self.n_clusters}{counted}.")
-        require_memory(40 * self.n_clusters * rows.shape[1], "Holding the centres", "Use fewer clusters or features.")
+        require_memory(40 * n_clusters * rows.shape[1], "Holding the centres", "Use fewer clusters or features.")
 
         centres, labels, self.inertia_, self.n_iter_ = self._best_run(kept, weights)
         self.cluster_centers_ = centres
         self.labels_ = like_input(labels if kept is rows else self._labels(rows), X)
-        if (n_found := _count_clusters(labels, self.n_clusters)) < self.n_clusters:
+        if (n_found := _count_clusters(labels, n_clusters)) < n_clusters:
             warnings.warn(
                 f"Number of distinct clusters ({n_found}) found smaller than n_clusters ({self.n_clusters}). "
                 "Possibly due to duplicate points in X.",
@@ -189,12 +190,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         if not np.isfinite(variance * X.shape[0] * X.shape[1]):
             assert_all_finite(on_host(X), input_name="X", estimator_name="KMeans")
             raise ValueError("The squared distances between the rows are too large for float64. Rescale X.")
+        refuse_underflow(Euclidean(), X)
 
         def fitted() -> dict[str, Any]:
             return {"cluster_centers_": run.centres.astype(X.dtype), "n_iter_": run.n_steps}
 
         best: Any = None
-        with progress(self, n_runs * self.max_iter, fitted=fitted, X=X) as steps:
+        with progress(self, n_runs * int(self.max_iter), fitted=fitted, X=X) as steps:
             for _ in range(n_runs):
                 run = Lloyd(points, self._first_centres(X, points, random), self.tol * variance)
                 converged = any(run.step() for _ in itertools.islice(steps, self.max_iter))
@@ -219,7 +221,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     def _first_centres(self, X: Any, points: Points, random: np.random.RandomState) -> Array:
         if isinstance(self.init, str):
             if self.init == "k-means++":
-                return points.rows(plus_plus(points, self.n_clusters, random))
+                return points.rows(plus_plus(points, int(self.n_clusters), random))
             weights = to_host(points.weights)
             return points.rows(random.choice(len(weights), self.n_clusters, replace=False, p=weights / weights.sum()))
         given = self.init(X, self.n_clusters, random_state=random) if callable(self.init) else self.init

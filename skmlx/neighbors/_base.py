@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
 from sklearn.base import MultiOutputMixin
 from sklearn.metrics import DistanceMetric
 from sklearn.neighbors import BallTree, KDTree
@@ -15,7 +14,9 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative
 from skmlx._base.device import check_device_features, like_input, on_host, uses_gpu
 from skmlx._base.estimator import DEVICE, N_JOBS, Estimator
 from skmlx._base.inputs import check_features
+from skmlx._base.memory import require_memory
 from skmlx._base.sklearn_private import Interval, StrOptions
+from skmlx._base.sparse_output import csr_type
 from skmlx._runtime.devices import is_device_array
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
@@ -110,7 +111,12 @@ class BaseNeighbors(MultiOutputMixin, Estimator):
         self._drop_cached()
         if isinstance(X, KDTree | BallTree):
             X = np.asarray(X.data)
-        return self._check_rows(getattr(X, "_fit_X", X), reset=True)
+        rows = self._check_rows(getattr(X, "_fit_X", X), reset=True)
+        if self.metric == "precomputed" or is_device_array(rows) or (isinstance(X, np.memmap) and X.mode == "r"):
+            return rows
+        # The index summarises the rows, so a later change to the caller's array would make the two disagree.
+        require_memory(rows.size * rows.dtype.itemsize, "A copy of X", "Pass a read-only memory map.")
+        return rows.copy()
 
     def _fit_rows(self, X: Any) -> None:
         self.effective_metric_, self.effective_metric_params_ = self._effective_metric()
@@ -203,9 +209,8 @@ class BaseNeighbors(MultiOutputMixin, Estimator):
         return self._graph(distances.ravel(), rows.ravel(), np.arange(len(rows) + 1) * rows.shape[1], mode)
 
     def _graph(self, distances: Array, rows: Array, starts: Array, mode: str) -> Any:
-        container = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
         values = distances if mode == "distance" else np.ones(len(rows))
-        return container((values, rows, starts), shape=(len(starts) - 1, self.n_samples_fit_))
+        return csr_type()((values, rows, starts), shape=(len(starts) - 1, self.n_samples_fit_))
 
 
 def check_mode(mode: str) -> None:

@@ -56,7 +56,7 @@ class NearestNeighbors(BaseNeighbors):
     @all_or_nothing
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Index the rows of X, which is kept and not copied. `y` is unused."""
+        """Index a copy of the rows of X. `y` is unused."""
         self._fit_rows(self._check_training_rows(X))
         return self
 

@@ -17,10 +17,11 @@ from skmlx._engines.distances.given import FunctionIndex, PrecomputedIndex
 from skmlx._engines.distances.index import Index, Pairs
 from skmlx._engines.distances.metrics import Metric, compiled_metric, inverse_covariance, unchanged
 from skmlx._engines.distances.tree_search import TreeIndex
+from skmlx._engines.distances.underflow import refuse_underflow
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_chunks
 
-BOOLEAN_METRICS = {"dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"}
+BOOLEAN_METRICS = {"dice", "jaccard", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule"}
 _SAMPLE_QUERIES = 16
 _BATCH_ENTRIES, _CHUNK_ENTRIES = 2**24, 2**16
 
@@ -29,6 +30,7 @@ def _scipy_pairwise(name: str, parameters: dict[str, Any], n_features: int) -> C
     if name == "mahalanobis":
         parameters = {"VI": inverse_covariance(parameters, n_features)}
     dtype = bool if name in BOOLEAN_METRICS else np.float64
+    name = "rogerstanimoto" if name == "sokalmichener" else name  # the same formula, and SciPy has dropped the name
     return lambda A, B: cdist(np.asarray(A, dtype), np.asarray(B, dtype), name, **parameters)
 
 
@@ -78,6 +80,8 @@ class Search:
         self._takes_sparse = self._is_precomputed or sparse.issparse(X)
         X = X if kept is None else X[kept]
         self._metric = compiled_metric(name, parameters, X) if isinstance(name, str) else None
+        if self._metric and self._metric.embed is unchanged:
+            refuse_underflow(self._metric.formula, X)
         if self.device == "cuda":
             self._metric, self._index = _on_gpu(model, self._metric, X)
         elif self._metric is None:
@@ -117,9 +121,12 @@ class Search:
         require_memory(16 * X.shape[0] * k, "The list of neighbours", "Query in batches.")
         parts = (self._nearest(batch, k, n_threads) for _, batch in self._batches(X, k, n_threads))
         distances, rows = _stacked(parts, X.shape[0])
-        if self._metric and np.isinf(distances[:, -1]).any():
-            raise ValueError("Some distances are too large for float64. Rescale X.")
+        self._refuse_overflow(distances[:, -1])
         return distances, rows
+
+    def _refuse_overflow(self, distances: Array) -> None:
+        if self._metric and np.isinf(distances).any():
+            raise ValueError("Some distances are too large for float64. Rescale X.")
 
     def within(self, X: Any, radii: Array, n_threads: int) -> Pairs:
         if len(radii) * self.n_rows > 2**26 and len(radii) > 16 * _SAMPLE_QUERIES:
@@ -136,16 +143,18 @@ class Search:
         for span, batch in self._batches(X, 0, n_threads):
             queries, rows, values = self._index.within(batch, limits[span], n_threads)
             found = Pairs(queries + span.start, rows, self._metric.expand(values) if self._metric else values)
+            self._refuse_overflow(found.values)
             inside = found.values <= radii[found.queries]
             parts.append(found if inside.all() else found.take(inside))
         return Pairs.join(parts)
 
 
 def _compiled_index(model: Any, metric: Metric, X: Any, n_threads: int) -> Index:
+    leaf_size = int(model.leaf_size)
     if model.algorithm == "auto":
-        return cheapest_index(metric, X, model.n_neighbors or 1, model.leaf_size, n_threads)
+        return cheapest_index(metric, X, int(model.n_neighbors or 1), leaf_size, n_threads)
     if model.algorithm != "brute" and metric.fits_boxes and not sparse.issparse(X):
-        return TreeIndex(metric.formula, X, model.leaf_size, n_threads)
+        return TreeIndex(metric.formula, X, leaf_size, n_threads)
     return brute_index(metric.formula, X, n_threads)
 
 

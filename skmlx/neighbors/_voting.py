@@ -66,7 +66,7 @@ class BaseVoter(BaseNeighbors):
     @all_or_nothing
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Index the rows of X, which is kept and not copied. y has one column or several.
+        """Index a copy of the rows of X. y has one column or several.
 
         A row of weight w counts as w rows: it fills that much of `n_neighbors`, and has that much more say.
         """
@@ -98,7 +98,7 @@ class BaseVoter(BaseNeighbors):
 
     def _fill_quota(self, queries: Any, k: int, own_rows: Array | None, weights: Array) -> tuple[Array, Array, Array]:
         """Enough neighbours for their sample weights to reach k, and how much of each weight it takes."""
-        most = max(1, self._search().n_rows - (own_rows is not None))
+        most = min(self._most_voters(k), max(1, self._search().n_rows - (own_rows is not None)))
         count = min(k, most)
         while True:
             distances, rows = self._nearest(queries, count, own_rows)
@@ -106,17 +106,30 @@ class BaseVoter(BaseNeighbors):
             if (least := filled[:, -1].min()) >= k * (1 - 1e-12):
                 return distances, rows, np.diff(filled, axis=1, prepend=0)
             if count == most:
-                raise ValueError(
-                    f"Sample weights count as repeated rows, so they must add up to at least n_neighbors = {k}, but "
-                    f"they reach only {least:g} (n_samples = {self.n_samples_fit_}). Scale them to a mean of one."
-                )
+                raise self._too_light(k, least)
             count = min(most, 2 * count)
 
-    def _poll(self, X: Any, tally: Callable[[Array, Array], list[Array]], width: int) -> list[Array]:
-        """`tally(rows, say)` over all the queries, in batches. It may take `width` numbers of memory for each."""
+    def _most_voters(self, k: int) -> int:
+        """The most neighbours that a query can need: the lightest rows, and one more in case of rounding."""
+        if self._sample_weight is None:
+            return k
+        if not hasattr(self, "_cached_lightest"):
+            self._cached_lightest = np.sort(self._sample_weight[self._sample_weight > 0]).cumsum()
+        if self._cached_lightest[-1] < k * (1 - 1e-12):
+            raise self._too_light(k, self._cached_lightest[-1])
+        return int(self._cached_lightest.searchsorted(k)) + 2
+
+    def _too_light(self, k: int, total: float) -> ValueError:
+        return ValueError(
+            f"Sample weights count as repeated rows, so they must add up to at least n_neighbors = {k}, but "
+            f"they reach only {total:g} (n_samples = {self.n_samples_fit_}). Scale them to a mean of one."
+        )
+
+    def _poll(self, X: Any, tally: Callable[[Array, Array], list[Array]], width: Callable[[int], int]) -> list[Array]:
+        """`tally(rows, say)` over all the queries, in batches. It may take `width(n_voters)` numbers for each."""
         queries, k = self._queries(X), self._check_count(None)
-        n_queries = queries.shape[0]
-        step = max(1, _BATCH_ENTRIES // (width + (k if self._sample_weight is None else 64 * k)))
+        n_queries, n_voters = queries.shape[0], self._most_voters(k)
+        step = max(1, _BATCH_ENTRIES // (n_voters + width(n_voters)))
         parts = []
         for start in range(0, n_queries, step):
             own_rows = np.arange(start, min(n_queries, start + step)) if X is None else None
@@ -169,7 +182,7 @@ class KNeighborsClassifier(HostScoreMixin, ClassifierMixin, BaseVoter):
                 decisions.append(decision(votes.reshape(len(rows), -1), classes))
             return decisions
 
-        return self._poll(X, tally, max(map(len, every_classes)))
+        return self._poll(X, tally, lambda _: max(map(len, every_classes)))
 
     def predict(self, X: Any) -> Any:
         """Each query's class. With X=None, each training row's, as its neighbours without it would have it."""
@@ -206,5 +219,5 @@ class KNeighborsRegressor(HostScoreMixin, RegressorMixin, BaseVoter):
         def tally(rows: Array, say: Array) -> list[Array]:
             return [np.einsum("qk,qko->qo", say, targets[rows]) / say.sum(axis=1, keepdims=True)]
 
-        (means,) = self._poll(X, tally, targets.shape[1] * self._check_count(None))
+        (means,) = self._poll(X, tally, lambda n_voters: targets.shape[1] * n_voters)
         return like_input(means.reshape(-1, *self._targets.shape[1:]), X)

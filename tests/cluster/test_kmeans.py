@@ -10,12 +10,18 @@ from scipy.spatial.distance import cdist
 from sklearn.callback import ScoringMonitor
 from sklearn.exceptions import ConvergenceWarning
 
+from skmlx._engines.kmeans import dense
 from skmlx.cluster import KMeans
 from tests.reference.kmeans import lloyd
 from tests.reference.neighbors import KINDS, hard_rows, powered_distances
 from tests.support import assert_passes_estimator_checks, saved_copies
 
 CONTAINERS = [np.asarray, sparse.csr_array]
+
+
+@pytest.fixture(params=[0, np.inf], ids=["capped", "plain"])
+def either_seeding(request, monkeypatch):
+    monkeypatch.setattr(dense, "_PLAIN_SEEDING_WORK", request.param)
 
 
 def test_estimator_checks():
@@ -59,6 +65,7 @@ def test_groups_of_several_panels(rng):
 
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("parameters", [{}, {"n_init": 3}, {"init": "random"}, {"n_clusters": 50}], ids=str)
+@pytest.mark.usefixtures("either_seeding")
 def test_a_seed_gives_the_clusters_of_scikit_learn(container, parameters, rng):
     X, weights = container(rng.normal(size=(1500, 9))), rng.random(1500)
     ours, theirs = (kind(random_state=3, **parameters) for kind in (KMeans, sklearn.cluster.KMeans))
@@ -68,6 +75,7 @@ def test_a_seed_gives_the_clusters_of_scikit_learn(container, parameters, rng):
 
 
 @pytest.mark.parametrize("kind", ["grid", "offset", "outliers", "far_clusters", "normal"])
+@pytest.mark.usefixtures("either_seeding")
 def test_the_container_changes_nothing(kind, rng):
     X = hard_rows(kind, 120, 30, rng)
     expected = KMeans(40, random_state=0).fit(X)
@@ -110,6 +118,7 @@ def test_empty_clusters_take_the_farthest_rows(container):
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.usefixtures("either_seeding")
 def test_fewer_distinct_rows_than_clusters(container):
     X = container(np.tile([[0.1, 0.0], [0.7, 0.3]], (20, 1)))
     with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(2\)"):
@@ -136,6 +145,21 @@ def test_overflow_and_edited_centres_are_refused(rng):
     model.cluster_centers_ = np.zeros((2, 1))
     with pytest.raises(ValueError, match="2 columns"):
         model.predict(X)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_rows_too_close_for_float64_are_refused(container, rng):
+    X = rng.normal(size=(50, 2))
+    with pytest.raises(ValueError, match="too small for float64"):
+        KMeans(3).fit(container(X * 1e-170))
+    expected = sklearn.cluster.KMeans(3, random_state=0).fit_predict(X)
+    assert_array_equal(KMeans(3, random_state=0).fit_predict(container(X * 1e-100)), expected)
+
+
+def test_counts_may_be_narrow_integers(rng):
+    X = rng.normal(size=(300, 2))
+    model = KMeans(np.uint8(7), n_init=2, max_iter=np.uint8(200), random_state=0)
+    assert_array_equal(model.fit_predict(X), sklearn.cluster.KMeans(7, n_init=2, random_state=0).fit_predict(X))
 
 
 def test_callbacks_see_each_iteration(rng):

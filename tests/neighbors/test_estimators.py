@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,6 +99,65 @@ def test_containers_change_nothing_and_are_not_changed(rng):
         assert_array_equal(NearestNeighbors(metric="cosine").fit(held).kneighbors(held), expected)
     assert_array_equal(NearestNeighbors(metric="cosine").fit(X).kneighbors(wide), expected)
     assert_array_equal(wide.toarray(), X)
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array, lambda X: pd.DataFrame(X.copy(), copy=False)])
+@pytest.mark.parametrize("algorithm", ["brute", "auto"])
+def test_changing_x_after_the_fit_changes_nothing(container, algorithm, rng):
+    X = rng.normal(size=(300, 3))
+    model = NearestNeighbors(algorithm=algorithm).fit(held := container(X))
+    values = held.data if sparse.issparse(held) else getattr(held, "iloc", held)
+    values[:] = 7.0
+    for fitted in (model, pickle.loads(pickle.dumps(model))):
+        assert_array_equal(fitted.kneighbors(X)[1], cdist(X, X).argsort()[:, :5])
+        assert_array_equal(fitted.kneighbors()[1], cdist(X, X).argsort()[:, 1:6])
+
+
+def test_a_read_only_map_is_used_in_place(rng, tmp_path):
+    np.save(tmp_path / "rows.npy", rng.normal(size=(50, 3)))
+    X = np.load(tmp_path / "rows.npy", mmap_mode="r")
+    assert np.shares_memory(NearestNeighbors().fit(X)._fit_X, X)
+
+
+def test_a_region_of_light_rows_keeps_the_batches_small(monkeypatch):
+    X, weights = np.arange(400.0)[:, None], np.repeat([1e-3, 2], 200)
+    model, sizes = KNeighborsRegressor(1).fit(X, X[:, 0], sample_weight=weights), []
+    nearest = model._nearest
+    monkeypatch.setattr(neighbors._voting, "_BATCH_ENTRIES", 4000)
+    monkeypatch.setattr(model, "_nearest", lambda rows, k, own: sizes.append(len(rows) * k) or nearest(rows, k, own))
+    assert model.predict(X)[0] == pytest.approx(0.2 * 99.5 + 0.8 * 200)
+    assert max(sizes) <= 4000
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_distances_beyond_float64_are_refused(container, rng):
+    X = rng.normal(size=(30, 2))
+    for scale, p in ((1e-170, 2), (1e-9, 40)):
+        with pytest.raises(ValueError, match="too small for float64"):
+            NearestNeighbors(p=p).fit(container(X * scale))
+    with pytest.raises(ValueError, match="too large for float64"):
+        neighbors.radius_neighbors_graph(container(X * 1e170), 1e170)
+    for scale, metric in ((1e-100, "euclidean"), (1e-170, "cityblock")):
+        found = NearestNeighbors(metric=metric).fit(container(X * scale)).kneighbors()[1]
+        assert_array_equal(found, cdist(X, X, metric).argsort()[:, 1:6])
+
+
+@pytest.mark.parametrize("scale", [1e-170, 1e170])
+def test_densities_beyond_float64_are_refused(scale, rng):
+    with pytest.raises(ValueError, match="Rescale X"):
+        neighbors.KernelDensity(bandwidth="scott").fit(rng.normal(size=(30, 2)) * scale)
+
+
+def test_sokalmichener_is_that_of_scikit_learn(rng):
+    X = rng.random((40, 12)) < 0.5
+    ours, theirs = (make(metric="sokalmichener") for make in (NearestNeighbors, sklearn.neighbors.NearestNeighbors))
+    assert_allclose(ours.fit(X).kneighbors(X)[0], theirs.fit(X).kneighbors(X)[0])
+
+
+def test_counts_may_be_narrow_integers(rng):
+    X = rng.normal(size=(400, 2))
+    model = NearestNeighbors(n_neighbors=np.uint8(40), leaf_size=np.uint8(30)).fit(X)
+    assert_array_equal(model.kneighbors(X)[1], cdist(X, X).argsort()[:, :40])
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "haversine", "canberra"])

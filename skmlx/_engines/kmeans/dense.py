@@ -6,13 +6,15 @@ import numpy as np
 
 from skmlx._engines.distances import codes
 from skmlx._engines.distances.blocks import LANES, fill_block
-from skmlx._engines.kmeans.dense_assignment import DenseAssignment, DenseCentres
-from skmlx._engines.kmeans.dense_seeding import DenseSeeding
+from skmlx._engines.kmeans.dense_assignment import DenseAssignment, DenseCentres, new_share
+from skmlx._engines.kmeans.dense_seeding import DenseSeeding, PlainSeeding
 from skmlx._engines.kmeans.lloyd import tally_on_cpu
 from skmlx._engines.kmeans.tasks import chunk_for
 from skmlx._math.distances import Euclidean, quick_squared_distance
 from skmlx._runtime.jit import Array, kernel, readonly
 from skmlx._runtime.threads import run_chunks
+
+_PLAIN_SEEDING_WORK = 2**16
 
 
 @kernel(reorder=True)
@@ -39,7 +41,7 @@ class DensePoints:
     def _grid(self) -> codes.Grid:
         return codes.grid_for(codes.sample_rows(self._X))
 
-    @property
+    @functools.cached_property
     def origin(self) -> Array:
         return self._grid.origin
 
@@ -67,7 +69,9 @@ class DensePoints:
         means, squares = np.sum(run_chunks(moments, len(self._X), self._chunk, self._n_threads), axis=0) / len(self._X)
         return float(np.mean(squares - means**2))
 
-    def seeding(self) -> DenseSeeding:
+    def seeding(self) -> DenseSeeding | PlainSeeding:
+        if len(self._X) * (self.shape[1] + 8) <= _PLAIN_SEEDING_WORK:
+            return PlainSeeding(self._X, self.weights)
         return DenseSeeding(self._X, self.weights, self._grid, self._encoded, self._n_threads)
 
     def assignment(self, centres: Array) -> DenseAssignment:
@@ -83,7 +87,7 @@ class DensePoints:
             encoded = codes.encode(grid, X, np.arange(len(X)))
             if np.isnan(encoded.errors).any():
                 raise ValueError("Input X contains NaN or infinity.")
-            grouped.assign(X, encoded, bounds)
+            grouped.assign(new_share(0, X, encoded, bounds))
             labels[start:stop] = bounds.labels
 
         run_chunks(label, len(labels), 256 + 2**19 // (self.shape[1] + 16), self._n_threads)

@@ -17,7 +17,7 @@ from skmlx._math.distances import Euclidean, fold, quick_squared_distance
 from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import select, trailing_zeros
 from skmlx._runtime.jit import Array, inline, kernel
-from skmlx._runtime.threads import run_chunks
+from skmlx._runtime.threads import run_tasks
 
 _WORD = 64  # rows to a word of bits
 _DOUBTFUL = -1
@@ -48,6 +48,34 @@ class _Scratch(NamedTuple):
     best: Array  # and over all groups, for each row
     second: Array
     best_group: Array
+
+
+class _Share(NamedTuple):
+    """A task's rows, which start at row `first`, and its working space."""
+
+    first: int
+    X: Array
+    encoded: codes.Codes
+    bounds: _Bounds
+    scratch: _Scratch
+    moves: Array
+
+
+def new_share(first: int, X: Array, encoded: codes.Codes, bounds: _Bounds) -> _Share:
+    _, n_groups, size = bounds.lower.shape
+    failing, moves = np.empty((n_groups + 1, size // _WORD), np.uint64), np.empty((len(X), 2), np.int64)
+    scratch = _Scratch(failing, np.empty(size + 3, np.uint32), *np.zeros((5, size + 16), np.int32))
+    return _Share(first, X, encoded, bounds, scratch, moves)
+
+
+@kernel
+def _record_drift(drift: Array, unit: float, groups: _Groups) -> None:
+    for group in range(len(groups.drift)):
+        groups.drift[group] = 0
+    for centre, group in enumerate(groups.of_centre):
+        rounded_up = drift[centre] * unit * (1 + 1e-6) + 0.01
+        groups.centre_drift[centre] = rounded_up if rounded_up < 1e30 else 1e30
+        groups.drift[group] = max(groups.drift[group], groups.centre_drift[centre])
 
 
 @inline
@@ -181,13 +209,15 @@ def _reassign(
 
 
 @kernel
-def _settle(
-    table: codes.Table, n_panels: int, encoded: codes.Codes, bounds: _Bounds, X: Array, centres: Array, moves: Array
-) -> int:
-    """Label the doubtful rows among the moves, drop those that stay where they were, and return how many are left."""
+def _settle(table: codes.Table, n_panels: int, share: _Share, centres: Array, count: int) -> int:
+    """Label the doubtful rows among the moves, drop those that stay where they were, and return how many are left.
+
+    Those get their row numbers in the whole data.
+    """
+    first, X, encoded, bounds, _, moves = share
     n_pairs, size, n_moves = encoded.pairs.shape[1], bounds.upper.shape[1], 0
     rounding = 2.0**-50 * (X.shape[1] + 2)
-    for move in range(len(moves)):
+    for move in range(count):
         row, old = moves[move, 0], moves[move, 1]
         if bounds.labels[row] == _DOUBTFUL:
             x, code, upper = X[row], encoded.pairs[row], bounds.upper[row // size, row % size]
@@ -214,7 +244,7 @@ def _settle(
                     ):
                         nearest, least = centre, value
             bounds.labels[row] = nearest
-        moves[n_moves, 0], moves[n_moves, 1] = row, old
+        moves[n_moves, 0], moves[n_moves, 1] = first + row, old
         n_moves += bounds.labels[row] != old
     return n_moves
 
@@ -236,54 +266,47 @@ class DenseCentres:
 
     def __init__(self, grid: codes.Grid, order: Array, n_panels: int) -> None:
         self._grid, self.table, self._n_panels = grid, codes.new_table(order, len(grid.origin)), n_panels
-        self._starts = np.arange(0, len(order), n_panels * LANES)
-        self._group_of = (order.argsort() // (n_panels * LANES)).astype(np.uint32)
+        self._encoded, n_slots = codes.new_codes(len(order), len(grid.origin)), n_panels * LANES
+        drifts = np.empty(len(order), np.float32), np.empty(-(-len(order) // n_slots), np.float32)
+        slot_bits = (1 << (n_slots - 1).bit_length()) - 1
+        self._groups = _Groups(n_panels, slot_bits, (order.argsort() // n_slots).astype(np.uint32), *drifts)
 
     def move_to(self, centres: Array, drift: Array) -> None:
         self._centres = centres
-        codes.fill_table(self.table, self._grid, centres, 0, len(centres))
-        drift = np.minimum(drift * (self._grid.unit * (1 + 1e-6)) + 0.01, 1e30).astype(np.float32)
-        slot_bits = (1 << (self._n_panels * LANES - 1).bit_length()) - 1
-        most = np.maximum.reduceat(drift[self.table.rows], self._starts)
-        self._groups = _Groups(self._n_panels, slot_bits, self._group_of, drift, most)
+        codes.transpose(codes.encode(self._grid, centres, self.table.rows, self._encoded), True, self.table, 0)
+        _record_drift(drift, self._grid.unit, self._groups)
 
     def new_bounds(self, n_rows: int) -> _Bounds:
         size = min(1024 if len(self._grid.origin) <= 128 else 256, -(-n_rows // _WORD) * _WORD)
         n_blocks = -(-n_rows // size)
-        lower = np.zeros((n_blocks, len(self._starts), size), np.float32)
+        lower = np.zeros((n_blocks, len(self._groups.drift), size), np.float32)
         return _Bounds(np.full(n_rows, -1, np.int32), np.zeros((n_blocks, size), np.float32), lower)
 
-    def assign(self, X: Array, encoded: codes.Codes, bounds: _Bounds) -> Array:
-        """Update the labels and bounds of some rows, and return their moves."""
-        _, n_groups, size = bounds.lower.shape
-        failing, moves = np.empty((n_groups + 1, size // _WORD), np.uint64), np.empty((len(X), 2), np.int64)
-        scratch = _Scratch(failing, np.empty(size + 3, np.uint32), *np.zeros((5, size + 16), np.int32))
-        moves = moves[: _reassign(self.table, self._groups, encoded, bounds, scratch, moves)]
-        return moves[: _settle(self.table, self._n_panels, encoded, bounds, X, self._centres, moves)]
+    def assign(self, share: _Share) -> Array:
+        """Update the labels and bounds of some rows, and return their moves, which the next call overwrites."""
+        count = _reassign(self.table, self._groups, share.encoded, share.bounds, share.scratch, share.moves)
+        return share.moves[: _settle(self.table, self._n_panels, share, self._centres, count)]
 
 
 class DenseAssignment:
     def __init__(self, X: Array, grid: codes.Grid, encoded: codes.Codes, centres: Array, n_threads: int) -> None:
-        self._X, self._encoded, self._n_threads = X, encoded, n_threads
+        self._n_threads = n_threads
         (n_rows, n_features), n_clusters = X.shape, len(centres)
         # The bounds take no more memory than the rows do, or than a fixed allowance.
         n_panels = -(-n_clusters // (LANES * max(16, n_features, 2**24 // n_rows)))
         self._centres = DenseCentres(
             grid, _neighbourly_order(centres, np.arange(n_clusters), n_panels * LANES), n_panels
         )
-        self._bounds = self._centres.new_bounds(n_rows)
-        self.labels, (n_blocks, size) = self._bounds.labels, self._bounds.upper.shape
+        self.labels, upper, lower = self._centres.new_bounds(n_rows)
+        n_blocks, size = upper.shape
         row_nanoseconds = 2 + (4 + 0.06 * n_features) * len(self._centres.table.panels)  # with most of them skipped
-        self._blocks_a_task = chunk_for(n_blocks, size * row_nanoseconds)
+        step, self._shares = chunk_for(n_blocks, size * row_nanoseconds), []
+        for start in range(0, n_blocks, step):
+            blocks, rows = slice(start, start + step), slice(start * size, (start + step) * size)
+            bounds = _Bounds(self.labels[rows], upper[blocks], lower[blocks])
+            self._shares.append(new_share(rows.start, X[rows], encoded.part(rows), bounds))
 
     def update(self, centres: Array, drift: Array) -> Array:
         self._centres.move_to(centres, drift)
-        return np.concatenate(run_chunks(self._update, len(self._bounds.upper), self._blocks_a_task, self._n_threads))
-
-    def _update(self, start: int, stop: int) -> Array:
-        labels, upper, lower = self._bounds
-        rows = slice(start * upper.shape[1], stop * upper.shape[1])
-        bounds = _Bounds(labels[rows], upper[start:stop], lower[start:stop])
-        moves = self._centres.assign(self._X[rows], self._encoded.part(rows), bounds)
-        moves[:, 0] += rows.start
-        return moves
+        shares, assign = self._shares, self._centres.assign
+        return np.concatenate(run_tasks(lambda task, _: assign(shares[task]), len(shares), self._n_threads))

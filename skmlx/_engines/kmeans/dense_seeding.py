@@ -100,6 +100,34 @@ def _set_limits(rows: Array, values: Array, unit: float, encoded: codes.Codes, l
         limits[row] = 0.5 * (square - norm) + 2.0**-22 * (square + norm) + 2.0
 
 
+@kernel
+def _try_each(X: Array, seeds: Array, weights: Array, closest: Array, values: Array, potentials: Array) -> None:
+    """Write each row's squared distance to its nearest seed were each of `seeds` added, and the weighted sums."""
+    for trial in range(len(seeds)):
+        seed, line, potential = seeds[trial], values[trial], 0.0
+        for row in range(len(X)):
+            line[row] = min(closest[row], quick_squared_distance(X[row], seed))
+            potential += weights[row] * line[row]
+        potentials[trial] = potential
+
+
+class PlainSeeding(CpuSeeding):
+    """For so few rows that measuring them all costs less than setting up the caps."""
+
+    def __init__(self, X: Array, weights: Array) -> None:
+        super().__init__(weights)
+        self._X, self._rows = X, np.arange(len(X))
+
+    def _add_best(self, candidates: Array) -> int:
+        if not self.n_seeds:
+            self.closest[:] = np.inf
+        values, potentials = np.empty((len(candidates), len(self._X))), np.empty(len(candidates))
+        _try_each(self._X, self._X[candidates].astype(np.float64), self.weights, self.closest, values, potentials)
+        best = first_least(potentials)
+        self.lower(self._rows, values[best])
+        return best
+
+
 class DenseSeeding(CpuSeeding):
     def __init__(self, X: Array, weights: Array, grid: codes.Grid, encoded: codes.Codes, n_threads: int) -> None:
         super().__init__(weights)

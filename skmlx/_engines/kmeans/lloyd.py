@@ -15,6 +15,8 @@ from skmlx._runtime.jit import Array, inline, kernel
 from skmlx._runtime.threads import run_chunks
 
 WEIGHT, SIZE = -2, -1  # the last two columns of the totals
+_DWINDLED = 1e-7  # of a cluster's greatest weight
+_FEW_MOVES = 256
 
 
 def prefetch_row(X: Rows, row: int) -> None:
@@ -55,6 +57,9 @@ def _apply_moves(X: Rows, origin: Array, weights: Array, moves: Array, labels: A
 def tally_on_cpu(points: Points, X: Rows, moves: Array, labels: Array, totals: Array, n_threads: int) -> None:
     """`Points.tally`, in chunks that do not depend on the threads and that outweigh their own copy of the totals."""
 
+    if len(moves) <= _FEW_MOVES:
+        return _apply_moves(X, points.origin, points.weights, moves, labels, totals)
+
     def apply(start: int, stop: int) -> Array:
         part = np.zeros_like(totals) if start else totals
         _apply_moves(X, points.origin, points.weights, moves[start:stop], labels, part)
@@ -66,17 +71,29 @@ def tally_on_cpu(points: Points, X: Rows, moves: Array, labels: Array, totals: A
         totals += part
 
 
+@kernel
+def _raise_peaks(totals: Array, peak_weights: Array) -> bool:
+    """Record each cluster's greatest weight so far, and return whether any has all but emptied."""
+    has_dwindled = False
+    for cluster in range(len(totals)):
+        peak_weights[cluster] = max(peak_weights[cluster], totals[cluster, WEIGHT])
+        has_dwindled |= totals[cluster, SIZE] == 0 or totals[cluster, WEIGHT] <= _DWINDLED * peak_weights[cluster]
+    return has_dwindled
+
+
 @kernel(reorder=True)
-def _move_centres(totals: Array, origin: Array, sources: Array, centres: Array, drift: Array) -> None:
-    """Move each centre to the mean of the cluster that `sources` names, and write how far it went."""
+def _move_centres(totals: Array, origin: Array, centres: Array, drift: Array) -> float:
+    """Move each centre to its cluster's mean, write how far it went, and return the sum of the squared moves."""
+    shift = 0.0
     for cluster in range(len(centres)):
-        total, centre, squares = totals[sources[cluster]], centres[cluster], 0.0
+        total, centre, squares = totals[cluster], centres[cluster], 0.0
         weight = total[WEIGHT]
         for feature in range(len(centre)):
             mean = (origin[feature] * weight + total[feature]) / weight  # one rounding on whole numbers, for any origin
             squares += (mean - centre[feature]) ** 2
             centre[feature] = mean
-        drift[cluster] = np.sqrt(squares)
+        drift[cluster], shift = np.sqrt(squares), shift + squares
+    return shift
 
 
 class Lloyd:
@@ -93,27 +110,25 @@ class Lloyd:
         """Assign the rows and move the centres. Returns whether the run has converged."""
         moves, totals = self._assignment.update(self.centres, self._drift), self._totals
         self._points.tally(moves, self._assignment.labels, totals)
-        if (totals[:, WEIGHT] <= 1e-7 * self._peak_weights).any():
+        if _raise_peaks(totals, self._peak_weights):
             self._clear_residue(moves)
-        np.maximum(self._peak_weights, totals[:, WEIGHT], out=self._peak_weights)
-        sources = np.arange(len(totals))
-        if not totals[:, SIZE].all():
-            totals = self._refilled()
-            sources[(totals[:, SIZE] == 0) | (totals[:, WEIGHT] <= 0)] = totals[:, WEIGHT].argmax()
-        _move_centres(totals, self._points.origin, sources, self.centres, self._drift)
+            if not totals[:, SIZE].all():
+                totals = self._refilled()
+        shift = _move_centres(totals, self._points.origin, self.centres, self._drift)
         self.n_steps += 1
-        return not len(moves) or bool(self._drift @ self._drift <= self._tolerance)
+        return not len(moves) or bool(shift <= self._tolerance)
 
     def _clear_residue(self, like: Any) -> None:
         """Rows that leave a cluster leave their rounding errors, which matter once little else is left."""
         totals, labels = self._totals, self._assignment.labels
         empty = totals[:, SIZE] == 0
         totals[empty] = self._peak_weights[empty] = 0
-        if (totals[:, WEIGHT] <= 1e-7 * self._peak_weights)[~empty].any():
-            totals[:] = self._peak_weights[:] = 0
+        if (totals[:, WEIGHT] <= _DWINDLED * self._peak_weights)[~empty].any():
+            totals[:] = 0
             moves = np.full_like(like, -1, shape=(len(labels), 2))
             moves[:, 0] = np.cumsum(np.ones_like(labels)) - 1
             self._points.tally(moves, labels, totals)
+            self._peak_weights[:] = totals[:, WEIGHT]
 
     def _refilled(self) -> Array:
         """The totals as they would be if each empty cluster took one of the rows farthest from their centres."""
@@ -128,6 +143,7 @@ class Lloyd:
             rows[:, :SIZE] *= to_host(points.weights[far])[:, None]
             np.subtract.at(totals, to_host(labels[far]), rows)
             totals[empty] = rows
+        totals[(totals[:, SIZE] == 0) | (totals[:, WEIGHT] <= 0)] = totals[totals[:, WEIGHT].argmax()]
         return totals
 
     def finish(self, dtype: Any) -> tuple[Array, Any, float]:
