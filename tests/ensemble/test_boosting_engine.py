@@ -155,11 +155,28 @@ def test_the_container_changes_nothing(mixed, parameters):
         np.testing.assert_array_equal(model.predict(with_nan), expected.predict(X))
 
 
-def test_a_huge_sparse_matrix_is_not_densified(rng):
+@pytest.mark.parametrize("containers", [(np.array, sparse.csr_array), (sparse.csr_array, np.array)])
+def test_held_out_rows_may_come_in_another_container(rng, containers):
+    usual = np.tile([0, 7, np.nan], 10)
+    X = np.c_[
+        np.where(rng.random((3000, 30)) < 0.05, rng.integers(0, 3, (3000, 30)), usual), rng.normal(size=3000).clip(0)
+    ]
+    y = (X == 0) @ rng.normal(size=31)
+    model = XGBRegressor(n_estimators=5, max_bin=1000).fit(
+        containers[0](X), y, eval_set=[(containers[1](X), y)], verbose=False
+    )
+    assert model.evals_result()["validation_0"]["rmse"][-1] == pytest.approx(
+        np.sqrt(np.mean((model.predict(X) - y) ** 2))
+    )
+
+
+@pytest.mark.parametrize("missing", [np.nan, 0])
+def test_a_huge_sparse_matrix_is_not_densified(rng, missing):
     n = 200_000  # dense, it would take 320 GB
     y = np.arange(n) % 2
     X = sparse.csr_array((np.ones(n), (np.arange(n), np.where(y, 123_456, rng.integers(0, 100_000, n)))), shape=(n, n))
-    assert XGBClassifier(n_estimators=2).fit(X, y).score(X, y) == 1
+    n_scored = 50 if missing == 0 else n
+    assert XGBClassifier(n_estimators=2, missing=missing).fit(X, y).score(X[:n_scored], y[:n_scored]) == 1
 
 
 @pytest.mark.parametrize("name", ["deep", "sampled", "best first"])

@@ -1,6 +1,6 @@
 """Rows as bin numbers, laid out for the two things that growing a tree does: scan a column, and visit a row.
 
-Most features are a byte a row. Those that are mostly zero, or have too many bins for a byte, are lists of entries.
+Most features are a byte a row. Those that are mostly one value, or have too many bins for a byte, list their entries.
 The choice affects speed alone: the histograms, and so the model, are the same.
 """
 
@@ -108,16 +108,18 @@ def byte_features(edges: Edges, monotone: Array) -> Array:
 class Binner:
     """Fixes the layout from the training data, then bins it and any held-out rows alike."""
 
-    def __init__(self, edges: Edges, monotone: Array, missing: float, is_sparse: bool, n_threads: int) -> None:
+    def __init__(self, edges: Edges, monotone: Array, missing: float, n_threads: int) -> None:
         self._edges, self._missing, self._n_threads = edges, missing, n_threads
         n_features = len(monotone)
-        self._zero_bins = _bins(np.zeros(n_features), np.arange(n_features + 1), edges, missing)
-        density = 1 - edges.zero_share
+        self._zero_bins, mode_bins = (
+            _bins(values, np.arange(n_features + 1), edges, missing) for values in (np.zeros(n_features), edges.modes)
+        )
+        density = 1 - edges.mode_shares
         is_wide, is_rare = edges.n_bins > MAX_BYTE_BINS, density <= _MAX_ENTRY_DENSITY
         pays = is_wide.any() or (_BYTE_COST - _ENTRY_COST * density[is_rare]).sum() > _ROW_OF_ENTRIES_COST
         as_entries = is_wide | (is_rare & pays)
-        default_bins = np.where(is_rare | is_sparse, self._zero_bins.astype(np.int64), -1)
-        self.features = _arrange(edges, as_entries, default_bins, monotone)
+        self.features = _arrange(edges, as_entries, np.where(is_rare, mode_bins.astype(np.int64), -1), monotone)
+        self._sparse_features = _arrange(edges, as_entries, self._zero_bins, monotone)  # these leave out their zeros
         self._byte_columns, self._entry_columns = np.flatnonzero(~as_entries), np.flatnonzero(as_entries)
         self._entry_features = self.features[len(self._byte_columns) :]
 
@@ -142,9 +144,8 @@ class Binner:
             row_start = by_row.indptr.astype(np.int64)
             row_slots = by_row.data + self._entry_features["first_slot"].astype(np.uint32)[by_row.indices]
         column_start, column_rows = by_column.indptr.astype(np.int64), by_column.indices.astype(np.uint32)
-        return BinnedRows(
-            self.features, columns, words, column_start, column_rows, by_column.data, row_start, row_slots
-        )
+        features = self._sparse_features if sparse.issparse(X) else self.features
+        return BinnedRows(features, columns, words, column_start, column_rows, by_column.data, row_start, row_slots)
 
     def _bin_dense(self, X: Array, rows: Array | None, columns: Array) -> Any:
         """Fill the byte columns, and return the other features' bins as a CSC matrix."""

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy import sparse
 
 from skmlx._engines.boosting import partition
 from skmlx._engines.boosting.binning import BinnedRows, Binner
@@ -58,8 +57,7 @@ class BinnedDataset:
 
 class CpuTrainer:
     def __init__(self, dataset: Dataset, edges: Edges, problem: Problem) -> None:
-        monotone, is_sparse = problem.constraints.monotone, sparse.issparse(dataset.X)
-        self._binner = Binner(edges, monotone, problem.missing, is_sparse, problem.n_threads)
+        self._binner = Binner(edges, problem.constraints.monotone, problem.missing, problem.n_threads)
         self._problem, self.features = problem, self._binner.features
         self.training = BinnedDataset(data := self._binner.bin(dataset.X, dataset.rows), dataset, problem)
         self._watched: list[BinnedDataset] = []

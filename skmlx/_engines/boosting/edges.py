@@ -18,7 +18,8 @@ _RARE, _FEWEST_SHARES = 0.15, 8
 class Edges(NamedTuple):
     values: Array  # float64: each feature's edges, ascending
     start: Array  # int64 (n_features + 1,)
-    zero_share: Array  # float64 (n_features,): how much of the sample is exactly zero
+    modes: Array  # float64 (n_features,): the sample's commonest value, which may be NaN
+    mode_shares: Array  # float64 (n_features,)
     categorical: Array  # bool (n_features,)
 
     @property
@@ -62,21 +63,28 @@ def _place_edges(values: Array, masses: Array, max_bins: int, edges: Array) -> i
 
 
 @kernel
-def _edges_of_columns(values: Array, masses: Array, start: Array, max_bins: int, n_edges: Array, zeros: Array) -> None:
-    """Replace each sorted run of `values` (NaN last) by its edges, packed to the front. `masses` is used up."""
+def _edges_of_columns(values: Array, masses: Array, start: Array, max_bins: int, n_edges: Array, modes: Array) -> None:
+    """Replace each sorted run of `values` (NaN last) by its edges, packed to the front. `masses` is used up.
+
+    Also writes `n_edges`, and each run's commonest value and its mass to `modes` (n_columns, 2).
+    """
     written = 0
     for column in range(len(start) - 1):
         first = end = start[column]
+        mode, mode_mass = np.nan, 0
         for i in range(first, start[column + 1]):
             value, mass = values[i], masses[i]
-            if (value != value) | (mass == 0):
-                continue
-            zeros[column] += mass if value == 0 else 0
-            if end > first and value == values[end - 1]:
+            if value != value:
+                mode_mass += mass
+            elif end > first and value == values[end - 1]:
                 masses[end - 1] += mass
-            else:
+            elif mass:
                 values[end], masses[end] = value + 0.0, mass
                 end += 1
+        for i in range(first, end):
+            if masses[i] > mode_mass:
+                mode, mode_mass = values[i], masses[i]
+        modes[column, 0], modes[column, 1] = mode, mode_mass
         n_edges[column] = _place_edges(values[first:end], masses[first:end], max_bins, values[written:])
         written += n_edges[column]
 
@@ -132,12 +140,12 @@ def find_edges(
     n_rows, n_features = X.shape[0] if rows is None else len(rows), X.shape[1]
     if is_sparse := sparse.issparse(X):
         X, rows = (X if rows is None else X[rows]).tocsc(), None
-    n_edges, zeros = np.zeros((2, n_features), np.int64)
+    n_edges, modes = np.zeros(n_features, np.int64), np.empty((n_features, 2))
 
     def edges_of(first: int, last: int) -> Array:
         block = X[:, first:last] if rows is None else X[rows, first:last]
         runs = (_sorted_sparse if is_sparse else _sorted_dense)(block, masses, missing)
-        _edges_of_columns(*runs, max_bins, n_edges[first:last], zeros[first:last])
+        _edges_of_columns(*runs, max_bins, n_edges[first:last], modes[first:last])
         return runs[0][: n_edges[first:last].sum()].copy()
 
     cells_per_column = X.nnz // n_features + 1 if is_sparse else n_rows
@@ -148,5 +156,5 @@ def find_edges(
         for j in np.flatnonzero(categorical):
             per_feature[j] = np.arange(1, n_categories[j]) - 0.5
         values, n_edges = np.concatenate(per_feature), np.array([len(edges) for edges in per_feature])
-    zero_share = zeros / (n_rows if masses is None else masses.sum())
-    return Edges(values, np.append(0, n_edges.cumsum()), zero_share, categorical)
+    mode_shares = modes[:, 1] / (n_rows if masses is None else masses.sum())
+    return Edges(values, np.append(0, n_edges.cumsum()), modes[:, 0], mode_shares, categorical)
