@@ -250,6 +250,13 @@ def test_idioms_from_xgboost_scripts():
     np.testing.assert_array_equal(model.predict_proba(X), plain.predict_proba(X))
 
 
+def test_narrow_numpy_integers_are_plain_integers():
+    narrow, plain = (
+        XGBRegressor(n_estimators=kind(2), max_depth=kind(9), max_bin=kind(99)).fit(X, y) for kind in (np.int8, int)
+    )
+    np.testing.assert_array_equal(narrow.predict(X), plain.predict(X))
+
+
 def test_the_squared_log_error_starts_where_it_can_learn():
     counts = np.exp(4 * X[:300, 0] + 1).round()
     ours, theirs = (

@@ -64,7 +64,8 @@ class CpuTrainer:
         self._trees: list[GrownTree] = []
 
         # A round's trees are independent. While each is small, a thread apiece beats a team on one at a time.
-        n_cells = data.columns.size + len(data.row_slots) + _CELLS_PER_BIN * int(edges.n_bins.sum())
+        cells_per_bin = min(_CELLS_PER_BIN, data.columns.shape[1] // 50)  # few rows make few nodes
+        n_cells = data.columns.size + len(data.row_slots) + cells_per_bin * int(edges.n_bins.sum())
         team_size = min(problem.n_threads, 1 + math.isqrt(n_cells // _CELLS_FOR_TWO_THREADS))
         n_trees = len(problem.loss_parameters)
         n_growers = min(problem.n_threads, n_trees)

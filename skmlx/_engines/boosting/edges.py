@@ -145,7 +145,7 @@ def find_edges(
     def edges_of(first: int, last: int) -> Array:
         block = X[:, first:last] if rows is None else X[rows, first:last]
         runs = (_sorted_sparse if is_sparse else _sorted_dense)(block, masses, missing)
-        _edges_of_columns(*runs, max_bins, n_edges[first:last], modes[first:last])
+        _edges_of_columns(*runs, int(max_bins), n_edges[first:last], modes[first:last])
         return runs[0][: n_edges[first:last].sum()].copy()
 
     cells_per_column = X.nnz // n_features + 1 if is_sparse else n_rows
