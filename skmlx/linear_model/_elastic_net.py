@@ -9,12 +9,13 @@ from sklearn.base import MultiOutputMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import metadata_routing
 
+from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_matrix, check_target, check_weights, draw_seed
 from skmlx._base.sklearn_private import StrOptions, fit_context
 from skmlx._base.sparse_output import csr_type
 from skmlx._engines.linear.design import Design
 from skmlx._engines.linear.lasso import LassoProblem, Outcome, Settings, lasso_problems, prefers_gram
-from skmlx._engines.linear.lasso_path import follow_path
+from skmlx._engines.linear.multi_task import MultiTaskLasso
 from skmlx._math.penalties import elastic_net
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_tasks
@@ -30,7 +31,9 @@ from skmlx.linear_model._base import (
 from skmlx.linear_model._cross_validation import checked_alphas
 
 
-def alpha_grid(problem: LassoProblem, alphas: Any, l1_ratio: float, eps: float, positive: bool) -> Array:
+def alpha_grid(
+    problem: LassoProblem | MultiTaskLasso, alphas: Any, l1_ratio: float, eps: float, positive: bool
+) -> Array:
     """The given alphas, largest first; or that many, from the least that zeroes every coefficient down by `eps`."""
     if not isinstance(alphas, Integral):
         return np.sort(checked_alphas(alphas, allow_zero=True))[::-1]
@@ -42,7 +45,7 @@ def alpha_grid(problem: LassoProblem, alphas: Any, l1_ratio: float, eps: float, 
     return np.geomspace(largest, largest * eps, alphas)
 
 
-def warn_unless_converged(outcomes: list[Outcome], max_epochs: int) -> None:
+def warn_unless_converged(outcomes: list[Outcome], max_epochs: int, stacklevel: int = 5) -> None:
     if failed := [
         outcome for outcome in outcomes if outcome.epochs >= max_epochs and outcome.gap > outcome.allowed_gap
     ]:
@@ -51,7 +54,7 @@ def warn_unless_converged(outcomes: list[Outcome], max_epochs: int) -> None:
             f"Objective did not converge in max_iter={max_epochs} epochs: the duality gap is {worst.gap:.3g}, and tol "
             f"asks for {worst.allowed_gap:.3g}. Raise max_iter or alpha."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
 
 
 class BaseElasticNet(BaseLinearRegressor):
@@ -90,30 +93,58 @@ class BaseElasticNet(BaseLinearRegressor):
         l1_ratio: float = 0.5,
         eps: float = 1e-3,
         alphas: Any = 100,
+        Xy: Any = None,
         coef_init: Any = None,
+        verbose: int = False,
         return_n_iter: bool = False,
+        check_input: bool = True,
         sample_weight: Any = None,
         **params: Any,
     ) -> tuple:
-        """Fit one target, without an intercept, along a falling series of alphas.
+        """Fit without an intercept along a falling series of alphas.
 
-        `alphas` and `eps` are as in `ElasticNetCV`, and `params` go to `ElasticNet`. Returns the alphas, the
+        `alphas` and `eps` are as in `ElasticNetCV`, `check_input` is as in `fit`, and `params` go to `ElasticNet`.
+        `Xy` is checked against `X.T @ y`, and saves no time. `verbose` prints each alpha. Returns the alphas, the
         coefficients (n_features, n_alphas), the duality gaps and, with `return_n_iter`, the epochs.
+
+        The targets of a 2-D y share their features, as in a multi-task lasso: the L1 penalty is on the length of each
+        feature's coefficients, which come as (n_targets, n_features, n_alphas).
         """
         model = ElasticNet(l1_ratio=l1_ratio, fit_intercept=False, **params)
         model._validate_params()
         design = model._design(X, formats=("csc", "csr"))
-        targets = check_target(model, y, design.n_rows, numeric=True)[:, None]
+        y = check_target(model, y, design.n_rows, numeric=True, multi_output=True)
+        if y.ndim == 2 and model.positive:
+            raise ValueError("positive=True is not allowed for multi-output (y.ndim != 1).")
+        weights, settings = check_weights(sample_weight, design.X), model._settings(is_final=False)
         with model._solving(design):
-            weights = check_weights(sample_weight, design.X)
-            (problem,) = lasso_problems(design, targets, weights, False, model._uses_gram(design, weights, 100))
+            use_gram = model._uses_gram(design, weights, 100)
+            problem: LassoProblem | MultiTaskLasso
+            if y.ndim == 1:
+                (problem,) = lasso_problems(design, y[:, None], weights, False, use_gram)
+            else:
+                problem = MultiTaskLasso(design, y, weights)
+            if Xy is not None:
+                _check_products(Xy, design, y)
             if coef_init is not None:
-                problem.start_from(_checked_start(coef_init, 1, design)[0])
-            alphas = alpha_grid(problem, alphas, l1_ratio, eps, model.positive)
-            coefs, outcomes = follow_path(problem, alphas, l1_ratio, model._settings(is_final=False))
-        warn_unless_converged(outcomes, model.max_iter)
+                problem.start_from(_checked_start(coef_init, y[0].size, design).T.reshape(problem.w.shape))
+            alphas, coefs, outcomes = alpha_grid(problem, alphas, l1_ratio, eps, model.positive), [], []
+            for alpha in alphas.tolist():
+                outcomes.append(problem.solve(elastic_net(alpha, l1_ratio), settings))
+                coefs.append(problem.w.T.astype(design.X.dtype))
+                if verbose:
+                    print(f"Path: alpha {len(coefs)} of {len(alphas)}, {alpha:.3g}")
+        warn_unless_converged(outcomes, settings.max_epochs, stacklevel=3)
         epochs, gaps, _ = zip(*outcomes, strict=True)
-        return (alphas, coefs[:-1].astype(design.X.dtype), np.array(gaps), list(epochs))[: 3 + return_n_iter]
+        return (alphas, np.stack(coefs, axis=-1), np.array(gaps), list(epochs))[: 3 + return_n_iter]
+
+
+def _check_products(Xy: Any, design: Design, y: Array) -> None:
+    design.require_finite()
+    given, found = np.asarray(Xy, np.float64), design.X.T @ y
+    allowed = 1e-4 * np.sqrt(design.row_squares.sum()) * np.linalg.norm(y)
+    if given.shape != found.shape or not np.linalg.norm(given - found) <= allowed:
+        raise ValueError("Xy did not pass validation: it is not X.T @ y.")
 
 
 def _check_gram(gram: Array, design: Design, weights: Array | None) -> None:
@@ -218,6 +249,7 @@ class ElasticNet(MultiOutputMixin, BaseElasticNet):
         self.selection = selection
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit to one target or several. `check_input=False` allows the checks to be skipped, but they are cheap."""

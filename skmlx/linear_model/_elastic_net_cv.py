@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
+from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_target, check_weights
 from skmlx._base.progress import progress
 from skmlx._base.sklearn_private import fit_context
@@ -35,6 +36,7 @@ class BaseElasticNetCV(BaseElasticNet):
     alphas: Any
     cv: Any
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit to one target. With metadata routing on, `params` go to the splitter."""

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, compute_sample_weight
 from sklearn.utils.multiclass import is_multilabel
 
+from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_target, check_weights, encode_labels
 from skmlx._base.memory import require_memory
 from skmlx._base.sklearn_private import StrOptions, fit_context
@@ -75,7 +76,7 @@ class BaseLeastSquares(BaseLinear):
                 coef, n_iter, has_converged = solve_iteratively(*arguments)
         if not has_converged:
             message = f"{type(self).__name__} did not converge to tol={self.tol} in {max_iter} iterations."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)
         self.coef_, self.intercept_ = regression_attributes(coef, design, y.ndim, self.fit_intercept)
         return _Solution(coef, n_iter, problem)
 
@@ -136,6 +137,7 @@ class LinearRegression(MultiOutputMixin, BaseLinearRegressor, BaseLeastSquares):
         self.n_jobs = n_jobs
         self.positive = positive
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to targets of shape (n_samples,) or (n_samples, n_targets)."""
@@ -256,6 +258,7 @@ class Ridge(MultiOutputMixin, BaseLinearRegressor, BaseRidge):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to targets of shape (n_samples,) or (n_samples, n_targets)."""
@@ -272,7 +275,7 @@ class RidgeClassifier(BaseLinearClassifier, BaseRidge):
     alpha, fit_intercept, copy_X, max_iter, tol, solver, positive, random_state, n_jobs
         As in `Ridge`.
     class_weight : dict, "balanced" or None, default=None
-        A weight for the rows of each class. "balanced" gives all classes the same total.
+        A weight for the rows of each class. "balanced" is inversely proportional to their number.
 
     Attributes
     ----------
@@ -310,6 +313,7 @@ class RidgeClassifier(BaseLinearClassifier, BaseRidge):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to classes (n_samples,), or to a matrix (n_samples, n_labels) of zeros and ones."""
@@ -320,13 +324,19 @@ class RidgeClassifier(BaseLinearClassifier, BaseRidge):
             y = check_target(self, y, design.n_rows, multi_output=True)
             self.classes_, is_member = np.arange(y.shape[1]), y > 0
             if self.class_weight:
-                weights = compute_sample_weight(self.class_weight, y) * (1.0 if weights is None else weights)
+                weights = np.ones(len(y)) if weights is None else weights.copy()
+                weights[weights > 0] *= compute_sample_weight(self.class_weight, y[weights > 0])
+                weights = check_weights(weights, design.X)
         else:
             self.classes_, labels = encode_labels(check_target(self, y, design.n_rows))
             is_member = labels[:, None] == (np.arange(len(self.classes_)) if len(self.classes_) > 2 else 1)
             if self.class_weight:
                 weights = self._row_weights(labels, weights)
         return self._fit(design, 2.0 * is_member - 1.0, weights)
+
+    def _class_weights(self, labels: Array, weights: Array | None) -> Array:
+        """As in the namesake, "balanced" counts rows, whatever weight they have."""
+        return super()._class_weights(labels if weights is None else labels[weights > 0], None)
 
     def predict(self, X: Any) -> Array:
         """The class of each row, or its row of zeros and ones."""

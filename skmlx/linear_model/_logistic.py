@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
+from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_weights
 from skmlx._base.progress import progress
 from skmlx._base.sklearn_private import Hidden, Interval, StrOptions, fit_context
@@ -133,9 +134,9 @@ class LogisticRegression(SparseCoefMixin, BaseLinearClassifier):
             raise ValueError("l1_ratio must be specified when penalty is 'elasticnet'.")
         ratio = {"l1": 1.0, "l2": 0.0, None: 0.0}.get(self.penalty, self.l1_ratio or 0.0)
         if self.l1_ratio and self.l1_ratio != ratio:
-            warnings.warn(f"penalty={self.penalty!r} overrides l1_ratio={self.l1_ratio}.", stacklevel=4)
+            warnings.warn(f"penalty={self.penalty!r} overrides l1_ratio={self.l1_ratio}.", stacklevel=5)
         if self.penalty is None and self.C not in (1.0, np.inf):
-            warnings.warn(f"Setting penalty=None will ignore the C of {self.C}.", stacklevel=4)
+            warnings.warn(f"Setting penalty=None will ignore the C of {self.C}.", stacklevel=5)
         if self.dual and (self.solver != "liblinear" or ratio):
             raise ValueError(f"Solver {self.solver} supports only dual=False with this penalty, got dual=True.")
         return elastic_net(0.0 if self.penalty is None else 1 / self.C, ratio)
@@ -150,6 +151,7 @@ class LogisticRegression(SparseCoefMixin, BaseLinearClassifier):
         start[-1] *= self.fit_intercept
         return start
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the classes in y."""
@@ -180,7 +182,7 @@ class LogisticRegression(SparseCoefMixin, BaseLinearClassifier):
         if not solver.has_converged and (solver.has_stopped or solver.n_iter == self.max_iter):
             remedy = "Rounding hides further gains: rescale X." if solver.has_stopped else "Raise max_iter or lower C."
             message = f"LogisticRegression failed to converge after {solver.n_iter} iteration(s). {remedy}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return self
 
     def predict_proba(self, X: Any) -> Array:

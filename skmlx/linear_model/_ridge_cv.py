@@ -1,6 +1,7 @@
 """Ridge regression that chooses its own penalty."""
 
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from sklearn.metrics import check_scoring, get_scorer, get_scorer_names
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
+from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_target, check_weights
 from skmlx._base.memory import require_memory
 from skmlx._base.sklearn_private import StrOptions, fit_context
@@ -30,6 +32,13 @@ class _Echo(RegressorMixin, BaseEstimator):
         return X
 
     decision_function = predict
+
+
+def _takes_weights(scorer: Any) -> bool:
+    if hasattr(scorer, "_accept_sample_weight"):  # scikit-learn's scorers, which pass on whatever they are given
+        return scorer._accept_sample_weight()
+    parameters = inspect.signature(scorer).parameters.values()
+    return any(parameter.name == "sample_weight" or parameter.kind == parameter.VAR_KEYWORD for parameter in parameters)
 
 
 class RidgeCV(MultiOutputMixin, BaseLinearRegressor):
@@ -94,6 +103,7 @@ class RidgeCV(MultiOutputMixin, BaseLinearRegressor):
         self.alpha_per_target = alpha_per_target
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit to one target or several. With metadata routing on, `params` go to the splitter and the scorer."""
@@ -135,11 +145,13 @@ class RidgeCV(MultiOutputMixin, BaseLinearRegressor):
     def _score_metadata(self, weights: Array | None, routed: Bunch | None) -> dict[str, Any]:
         if routed:
             return routed.scorer.score
-        parameters = inspect.signature(self.scoring).parameters if inspect.isfunction(self.scoring) else None
-        takes_weights = parameters is None or any(
-            p.name == "sample_weight" or p.kind == p.VAR_KEYWORD for p in parameters.values()
-        )
-        return {"sample_weight": weights} if weights is not None and takes_weights else {}
+        if weights is None:
+            return {}
+        if _takes_weights(self._scorer()):
+            return {"sample_weight": weights}
+        message = f"The scoring {self.scoring!r} does not support sample_weight, so only the fits are weighted."
+        warnings.warn(message, stacklevel=6)
+        return {}
 
     def _leave_one_out_scores(self, problem: LeastSquares, y: Array, alphas: Array, routed: Bunch | None) -> Array:
         if np.count_nonzero(roots := problem.root_weights) < 2:

@@ -17,10 +17,10 @@ from skmlx._base.progress import progress
 from skmlx._base.sklearn_private import Interval, StrOptions
 from skmlx._engines.linear import sgd_epoch
 from skmlx._engines.linear.design import Design
-from skmlx._engines.linear.sgd import Descent, Examples, Iterate, Stopping, Watchdog, needs_lazy_l1, stable_rate
+from skmlx._engines.linear.sgd import Descent, Examples, Iterate, Stopping, Watchdog, for_lazy_l1, stable_rate
 from skmlx._engines.linear.sgd_epoch import Rule
 from skmlx._math import losses
-from skmlx._math.penalties import elastic_net
+from skmlx._math.penalties import Penalty, elastic_net
 from skmlx._runtime.jit import Array
 from skmlx.linear_model._base import COUNT, FRACTION, NON_NEGATIVE, POSITIVE, RANDOM_STATE, BaseLinear, SparseCoefMixin
 
@@ -111,12 +111,15 @@ class BaseSGD(SparseCoefMixin, BaseLinear, metaclass=abc.ABCMeta):
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("l1_ratio must be set when penalty is 'elasticnet'.")
 
-    def _rule(self, examples: Examples, max_rate: float) -> Rule:
+    def _penalty(self) -> Penalty:
         ratio = {"l1": 1.0, "elasticnet": self.l1_ratio}.get(self.penalty or "") or 0.0
-        penalty, n_rows = elastic_net(self.alpha if self.penalty else 0.0, ratio), len(examples.rows)
+        return elastic_net(self.alpha if self.penalty else 0.0, ratio)
+
+    def _rule(self, examples: Examples, max_rate: float, lazy_l1: bool) -> Rule:
+        n_rows = len(examples.rows)
         return Rule(
             *self._loss(),
-            *penalty,
+            *self._penalty(),
             schedule=_SCHEDULES[self.learning_rate],
             alpha=float(self.alpha),
             power=float(self.power_t),
@@ -125,7 +128,7 @@ class BaseSGD(SparseCoefMixin, BaseLinear, metaclass=abc.ABCMeta):
             batch_size=max(1, int(min(self.batch_size or n_rows, n_rows))),
             average_from=float(self.average or np.inf),
             is_classifier=is_classifier(self),
-            lazy_l1=bool(penalty.l1 and needs_lazy_l1(examples.design)),
+            lazy_l1=lazy_l1,
         )
 
     def _first_iterate(self, examples: Examples, coef_init: Any, intercept_init: Any) -> Iterate:
@@ -182,7 +185,9 @@ class BaseSGD(SparseCoefMixin, BaseLinear, metaclass=abc.ABCMeta):
                 examples, score = self._hold_out(examples)
             if self.learning_rate == "pa1" and (is_filled := design.row_squares[examples.rows] > 0).any():
                 examples = examples._replace(rows=examples.rows[is_filled])  # a row of zeros has no such step
-            rule = self._rule(examples, self._max_rate if is_resumed else np.inf)
+            compressed = for_lazy_l1(examples) if self._penalty().l1 else None
+            examples = compressed or examples
+            rule = self._rule(examples, self._max_rate if is_resumed else np.inf, lazy_l1=compressed is not None)
             watchdog = Watchdog(examples, rule, start, self._baseline_loss if is_resumed else 0.0)
             stopping = Stopping(tol, self.n_iter_no_change, self.learning_rate == "adaptive", score)
             descent, rule = self._descend(examples, rule, start, stopping, watchdog, n_epochs)
@@ -201,7 +206,7 @@ class BaseSGD(SparseCoefMixin, BaseLinear, metaclass=abc.ABCMeta):
         self._max_rate, self._baseline_loss = rule.max_rate, float(watchdog.baseline)
         if tol is not None and n_iter == n_epochs and not descent.has_stopped:
             message = f"Maximum number of iteration reached before convergence. Raise max_iter above {n_epochs}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
     def _descend(
         self, examples: Examples, rule: Rule, start: Iterate, stopping: Stopping, watchdog: Watchdog, n_epochs: int
@@ -234,7 +239,7 @@ class BaseSGD(SparseCoefMixin, BaseLinear, metaclass=abc.ABCMeta):
             f"restarted with the learning rate capped at {max_rate:.3g}. Scaling the features, for instance with "
             "StandardScaler, will give a better model."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=6)
+        warnings.warn(message, ConvergenceWarning, stacklevel=7)
         return rule._replace(max_rate=max_rate)
 
 

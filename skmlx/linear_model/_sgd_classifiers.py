@@ -5,9 +5,10 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import unique_labels
 
-from skmlx._base.inputs import check_target, check_weights, encode_labels
+from skmlx._base.estimator import all_or_nothing
+from skmlx._base.increments import class_numbers, declared_classes
+from skmlx._base.inputs import check_target, check_weights
 from skmlx._base.sklearn_private import StrOptions, fit_context
 from skmlx._engines.linear.design import Design
 from skmlx._engines.linear.sgd import Examples
@@ -38,6 +39,7 @@ _MOSTLY_ZERO, _DAMPED_INTERCEPT = 0.02, 0.01
 class BaseSGDClassifier(BaseLinearClassifier, BaseSGD):
     _parameter_constraints: dict = BaseSGD._parameter_constraints | {"class_weight": CLASS_WEIGHT}
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, coef_init: Any = None, intercept_init: Any = None, sample_weight: Any = None) -> Self:
         """Fit to the classes in y, from zero or from the given coefficients."""
@@ -47,6 +49,7 @@ class BaseSGDClassifier(BaseLinearClassifier, BaseSGD):
         self._learn(examples, self._first_iterate(examples, coef_init, intercept_init), is_partial=False)
         return self
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Go on for one epoch over these rows. The first call needs `classes`: all that will ever appear."""
@@ -56,20 +59,11 @@ class BaseSGDClassifier(BaseLinearClassifier, BaseSGD):
                 "class_weight 'balanced' is not supported for partial_fit, which never sees all of y. Pass a dict, "
                 "for instance from sklearn.utils.compute_class_weight on a large sample."
             )
-        is_first = not hasattr(self, "coef_")
-        design = self._design(X, reset=is_first)
-        if is_first and classes is not None:
-            self.classes_ = unique_labels(classes)
-        elif not hasattr(self, "classes_"):
-            raise ValueError("classes must be passed on the first call to partial_fit.")
-        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-            raise ValueError(f"classes={classes!r} is not the same as on the first call: {self.classes_!r}.")
+        design = self._design(X, reset=not hasattr(self, "coef_"))
+        self.classes_ = declared_classes(self, classes)
         require_two_classes(self.classes_)
-        present, labels = encode_labels(check_target(self, y, design.n_rows))
-        number_of = {label: number for number, label in enumerate(self.classes_.tolist())}
-        if unknown := [label for label in present.tolist() if label not in number_of]:
-            raise ValueError(f"y has labels that are not in classes: {unknown}.")
-        examples = self._examples(design, np.array([number_of[c] for c in present.tolist()])[labels], sample_weight)
+        labels = class_numbers(check_target(self, y, design.n_rows), self.classes_)
+        examples = self._examples(design, labels, sample_weight)
         self._learn(examples, self._next_iterate(examples), is_partial=True)
         return self
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import r2_score
 
+from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_target, check_weights
 from skmlx._base.sklearn_private import StrOptions, fit_context
 from skmlx._engines.linear.design import Design
@@ -130,6 +131,7 @@ class SGDRegressor(BaseLinearRegressor, BaseSGD):
         self.batch_size = batch_size
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, coef_init: Any = None, intercept_init: Any = None, sample_weight: Any = None) -> Self:
         """Fit to one target, from zero or from the given coefficients."""
@@ -138,6 +140,7 @@ class SGDRegressor(BaseLinearRegressor, BaseSGD):
         self._learn(examples, self._first_iterate(examples, coef_init, intercept_init), is_partial=False)
         return self
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Go on for one epoch over these rows."""

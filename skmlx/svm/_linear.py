@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_weights, draw_seed
 from skmlx._base.progress import progress
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
@@ -130,6 +131,7 @@ class LinearSVC(SparseCoefMixin, BaseLinearClassifier):
         scale = float(self.intercept_scaling * self.fit_intercept)
         return Machine(is_squared, is_l1, scale, float(self.tol), int(self.max_iter), draw_seed(self.random_state))
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the classes in y."""
@@ -141,7 +143,7 @@ class LinearSVC(SparseCoefMixin, BaseLinearClassifier):
         self.coef_, self.intercept_ = np.array(coef[:-1].T, order="C"), coef[-1].copy() if self.fit_intercept else 0.0
         if not has_converged:
             message = f"LinearSVC failed to converge in {self.n_iter_} iterations. Raise max_iter, or scale X."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return self
 
     def _fit_each(self, design: Design, labels: Array, weights: Array | None, machine: Machine) -> Solution:

@@ -10,6 +10,7 @@ import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
 
 from skmlx import linear_model
 from skmlx.svm import LinearSVC
@@ -122,3 +123,27 @@ def test_saved_models_predict_the_same(rng, kind, tmp_path):
         assert {name for name in dir(model) if name.endswith("_") and hasattr(model, name)} <= set(dir(copy))
         if kind in STOCHASTIC:
             assert copy.partial_fit(X, y).t_ > model.t_
+
+
+@every_kind
+def test_a_failed_refit_loses_nothing(rng, kind):
+    X, y = data_for(model := make(kind), rng, 60, 4)
+    expected = model.fit(X, y).predict(X)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(np.full((60, 2), np.nan), y + 5)
+    assert_array_equal(model.predict(X), expected)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if not is_classifier(kind())])
+def test_targets_too_large_to_square_are_refused(rng, kind):
+    X, y = regression_data(rng, 60, 4)
+    with pytest.raises(ValueError, match="overflow"):
+        make(kind).fit(X, 1e200 * y)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind().get_params().get("max_iter")])
+def test_a_warning_points_at_the_caller(rng, kind):
+    X, y = data_for(model := make(kind), rng, 60, 20)
+    with pytest.warns(ConvergenceWarning) as caught:
+        model.set_params(max_iter=1, tol=1e-12).fit(X, y)
+    assert {warning.filename for warning in caught} == {__file__}

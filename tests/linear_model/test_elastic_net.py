@@ -98,3 +98,31 @@ def test_no_penalty_is_least_squares_in_any_unit(rng, scale):
 def test_tiny_targets_are_learnt(rng):
     X, y = regression_data(rng, 100, 5)
     assert_allclose(LassoCV().fit(X, 1e-20 * y).coef_, 1e-20 * LassoCV().fit(X, y).coef_, rtol=1e-6)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize(("l1_ratio", "alphas"), [(1.0, 5), (0.4, 5), (0.0, [0.1, 2.0])])
+def test_the_path_of_several_targets_agrees_with_scikit_learn(rng, container, l1_ratio, alphas):
+    X, Y, repeats = rng.normal(size=(40, 8)) * (np.arange(8) != 3), rng.normal(size=(40, 3)), rng.integers(3, size=40)
+    params = {"l1_ratio": l1_ratio, "alphas": alphas, "tol": 1e-13, "coef_init": np.ones((3, 8))}
+    ours = ElasticNet.path(container(X), Y, sample_weight=repeats, selection="random", random_state=0, **params)
+    theirs = peer.enet_path(X.repeat(repeats, 0), Y.repeat(repeats, 0), **params | {"coef_init": None})
+    assert_allclose(ours[0], theirs[0])
+    assert_allclose(ours[1], theirs[1], atol=1e-5)
+
+
+def test_the_path_of_several_targets_ends_in_least_squares(rng):
+    X, Y = rng.normal(size=(40, 5)), rng.normal(size=(40, 2))
+    coefs = LassoCV.path(X, Y, alphas=[0.0], tol=1e-14)[1]
+    assert_allclose(coefs[:, :, 0].T, np.linalg.lstsq(X, Y)[0], atol=1e-6)
+    with pytest.raises(ValueError, match="positive=True"):
+        LassoCV.path(X, Y, positive=True)
+
+
+def test_the_path_checks_given_products(rng, capsys):
+    X, y = regression_data(rng, 50, 10)
+    found = ElasticNet.path(X, y, alphas=3, tol=1e-12, precompute=X.T @ X, Xy=X.T @ y, check_input=False, verbose=True)
+    assert_allclose(found[1], peer.enet_path(X, y, alphas=3, tol=1e-12)[1], atol=1e-6)
+    assert "3 of 3" in capsys.readouterr().out
+    with pytest.raises(ValueError, match="Xy did not pass"):
+        ElasticNet.path(X, y, Xy=-X.T @ y)

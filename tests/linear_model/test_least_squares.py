@@ -155,3 +155,26 @@ def test_classifier_agrees_with_scikit_learn(rng, n_classes):
     ours, theirs = (kind(class_weight="balanced").fit(*data) for kind in (RidgeClassifier, peer.RidgeClassifier))
     assert_allclose(ours.coef_, theirs.coef_, strict=True)
     assert_allclose(ours.intercept_, theirs.intercept_, strict=True)
+
+
+@pytest.mark.parametrize("is_multilabel", [False, True])
+def test_balanced_classes_count_the_rows_that_have_weight(rng, is_multilabel):
+    X, weights = rng.normal(size=(60, 3)), rng.integers(4, size=60)
+    y, kept = (X[:, :2] > 0.5).astype(int) if is_multilabel else np.digitize(X[:, 0], [0, 1]), weights > 0
+    ours = RidgeClassifier(class_weight="balanced").fit(X, y, weights)
+    theirs = peer.RidgeClassifier(class_weight="balanced").fit(X[kept], y[kept], weights[kept])
+    assert_allclose(ours.coef_, theirs.coef_)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_an_iterative_solve_takes_targets_in_any_unit(rng, unit):
+    X, y = regression_data(rng, 60, 5)
+    found = Ridge(solver="sparse_cg", max_iter=100, tol=1e-10).fit(X, unit * y)
+    assert_allclose(found.coef_ / unit, peer.Ridge().fit(X, y).coef_, rtol=1e-6)
+
+
+def test_a_scorer_without_weights_still_chooses_alpha(rng):
+    (X, y), weights = regression_data(rng, 60, 5), rng.uniform(1, 3, 60)
+    with pytest.warns(UserWarning, match="does not support sample_weight"):
+        ours, theirs = (kind(cv=3, scoring="neg_max_error").fit(X, y, weights) for kind in (RidgeCV, peer.RidgeCV))
+    assert_allclose([ours.alpha_, ours.best_score_], [theirs.alpha_, theirs.best_score_])

@@ -137,7 +137,7 @@ def test_divergence_warns_and_restarts(rng, method, n_rows):
 
 def test_targets_too_large_for_the_weights_raise():
     with pytest.raises(ValueError, match="overflowed"):
-        SGDRegressor().fit(np.float32([[1], [2]]), [1e300, 1e300])
+        SGDRegressor().fit(np.float32([[1], [2]]), [1e100, 1e100])
 
 
 def test_early_stopping_watches_held_out_rows(rng):
@@ -159,3 +159,26 @@ def test_accuracy_on_tfidf(name, kinds):
         for kind in kinds
     )
     assert ours > theirs - 0.005
+
+
+@pytest.mark.parametrize("penalty", ["l1", "elasticnet"])
+def test_l1_stops_at_the_same_epoch_in_any_container(rng, penalty):
+    X = rng.normal(size=(150, 600)) * (rng.random((150, 600)) < 0.01)
+    y, padded = X.sum(axis=1) > 0, sparse.csr_array(np.ones(X.shape))
+    padded.data[:] = X.ravel()
+    for seed in range(5):
+        dense, *others = (
+            SGDClassifier(penalty=penalty, alpha=3e-3, random_state=seed).fit(held, y)
+            for held in (X, sparse.csr_array(X), padded)
+        )
+        for other in others:
+            assert other.n_iter_ == dense.n_iter_
+            assert_allclose(other.coef_, dense.coef_, atol=1e-12)
+    assert padded.nnz == X.size
+
+
+def test_a_failed_first_batch_declares_nothing():
+    model = SGDClassifier()
+    with pytest.raises(ValueError, match="do not exist in the initial classes"):
+        model.partial_fit([[0.0], [1.0]], ["a", "c"], classes=["a", "b"])
+    assert model.partial_fit([[0.0], [1.0]], ["a", "c"], classes=["a", "c"]).classes_.tolist() == ["a", "c"]

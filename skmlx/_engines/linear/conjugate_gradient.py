@@ -42,6 +42,10 @@ def solve_iteratively(
 
     slopes, n_iter = np.zeros((design.n_columns, len(alphas))), np.zeros(len(alphas), np.int32)
     residual = design.correlate((targets - level) * row_weights)[:-1]
+    if not np.isfinite(residual).all():
+        raise NonFiniteError
+    unit = np.ldexp(1.0, np.frexp(np.abs(residual).max(axis=0))[1])  # so that its squares neither overflow nor vanish
+    residual /= unit
     padded = np.zeros((design.n_columns + 1, len(alphas)))
     direction = np.multiply(scale, residual, out=padded[:-1])
     size = _dots(residual, direction)
@@ -60,4 +64,5 @@ def solve_iteratively(
         size, previous = _dots(residual, scaled), size
         direction *= np.divide(size, previous, out=np.zeros_like(size), where=active)
         direction += scaled
+    slopes *= unit
     return np.vstack([slopes, level - mean.T @ slopes]), np.maximum(n_iter, 1), bool((size <= goal).all())

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from skmlx._engines.linear import sgd_epoch
-from skmlx._engines.linear.design import Design
+from skmlx._engines.linear.design import Design, NonFiniteError
 from skmlx._engines.linear.sgd_epoch import EXAMPLE, MODEL, Models, Rule
 from skmlx._engines.linear.staging import Staging
 from skmlx._math import losses
@@ -20,6 +21,7 @@ _CURVATURE = {losses.SQUARED: 1.0, losses.SQUARED_HINGE: 2.0, losses.SQUARED_EPS
 _DIVERGED = 100.0  # times the loss of predicting zero
 _HOPELESS = 1e12  # likewise: no use in going on
 _WATCHED_ROWS = 256
+_NARROWEST_LAZY = 256  # columns
 _LEAST_ADAPTIVE_RATE = 1e-6
 _PADDING = 32  # zeros that keep what one thread writes off the cache lines of another, and off their neighbours
 _LEAST_TASK = 2**16  # entries visited
@@ -49,8 +51,28 @@ class Stopping(NamedTuple):
     score: Callable[[Array], Array] | None  # of each model on held-out rows; otherwise the objective is watched
 
 
-def needs_lazy_l1(design: Design) -> bool:
-    return design.is_sparse and design.n_columns > 256 + 16 * design.n_entries / design.n_rows
+def for_lazy_l1(examples: Examples) -> Examples | None:
+    """The examples with no stored zeros, if they are so wide and empty that an L1 penalty is best paid late.
+
+    The objective then counts the penalty late too, which can move the last epoch. So the container has no say.
+    """
+    design, X = examples.design, examples.design.X
+    if design.n_columns <= _NARROWEST_LAZY:
+        return None
+    if not design.is_sparse:
+        counts = np.concatenate(design.over_blocks(lambda rows: np.count_nonzero(X[rows], axis=1)))
+    else:
+        if not X.data.all():
+            X = X.copy()
+            X.eliminate_zeros()
+        counts = np.diff(X.indptr)
+    if design.n_columns <= _NARROWEST_LAZY + 16 * counts[examples.rows].mean():
+        return None
+    return (
+        examples
+        if design.is_sparse and X is design.X
+        else examples._replace(design=Design(sparse.csr_array(X), design.n_threads))
+    )
 
 
 def stable_rate(examples: Examples, rule: Rule) -> float:
@@ -191,6 +213,8 @@ class Watchdog:
         self.is_needed = rule.loss in _CURVATURE
         # The baseline never falls, since one small batch of `partial_fit` may have targets near zero.
         self.baseline = max(earlier_baseline, mean_loss(examples, rule, None, examples.rows) if self.is_needed else 0)
+        if not np.isfinite(self.baseline):
+            raise NonFiniteError
 
     def _exceeds(self, loss: float, factor: float) -> bool:
         if not self.is_needed or loss <= factor * self.baseline:
