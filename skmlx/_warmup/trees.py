@@ -16,6 +16,7 @@ def exercise() -> None:
         tree.fit(X, y + X[:, 0]).decision_path(X)
     forest = RandomForestRegressor(2, max_depth=3, ccp_alpha=1e-9).fit(X, y)
     partial_dependence(forest, X, [1])
+    RandomForestRegressor(2, max_depth=3, keep_targets=True).fit(X, y).predict_quantiles(X[:1], 0.5)
     for rows in (X, X.astype(np.float32)):
         for container in (np.array, np.asfortranarray, sparse.csr_array):
             forest.fit(container(rows), y).predict(container(rows))

@@ -20,6 +20,7 @@ from skmlx._base.device import (
     uses_gpu,
     zeros_beside,
 )
+from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_weights
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
@@ -57,6 +58,7 @@ class BaseForest(HostScoreMixin, BaseTreeEnsemble):
         """An unfitted tree of the members' type."""
         return self._member_type()
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. NaN in a dense X is missing."""
@@ -70,32 +72,29 @@ class BaseForest(HostScoreMixin, BaseTreeEnsemble):
             raise ValueError("Out of bag estimation only available if bootstrap=True")
         if sparse.issparse(y):
             raise ValueError("sparse multilabel-indicator for y is not supported. Pass y.toarray().")
-        with self._all_or_nothing():
-            is_warm = self._continues()
-            old_outputs = self._outputs() if is_warm else None
-            X = self._check_rows(X) if is_warm else self._check_training_rows(X)
-            is_column = np.asarray(y).shape[1:] == (1,)
-            y, targets = self._check_targets(y, X.shape[0])
-            if is_column:
-                message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-                warnings.warn(message, DataConversionWarning, stacklevel=3)
-            if old_outputs:
-                self._require_same_classes(old_outputs, self._outputs())
-            weights = check_weights(sample_weight, X)
-            weights = row_weights(weights, self._class_weights(y, targets, weights))
+        is_warm, given = self._continues(), {"X": X, "y": y}
+        old_outputs = self._outputs() if is_warm else None
+        X = self._check_rows(X) if is_warm else self._check_training_rows(X)
+        is_column = np.asarray(y).shape[1:] == (1,)
+        y, targets = self._check_targets(y, X.shape[0])
+        if is_column:
+            message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+            warnings.warn(message, DataConversionWarning, stacklevel=4)
+        if old_outputs:
+            self._require_same_classes(old_outputs, self._outputs())
+        weights = check_weights(sample_weight, X)
+        weights = row_weights(weights, self._class_weights(y, targets, weights))
 
-            if is_warm and self.n_estimators == len(self):
-                warnings.warn(
-                    "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3
-                )
-            else:
-                self._n_samples, self._sample_weight = len(y), weights
-                self._n_samples_bootstrap = self._count_draws(len(y), weights) if self.bootstrap else None
-                self._grow(X, y, targets, is_warm)
-            X = X.tocsr() if sparse.issparse(X) and (self.oob_score or getattr(self, "keep_targets", False)) else X
-            if self.oob_score and "oob_score_" not in vars(self):
-                self._score_out_of_bag(X, targets)
-            self._keep(X, targets, weights)
+        if is_warm and self.n_estimators == len(self):
+            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4)
+        else:
+            self._n_samples, self._sample_weight = len(y), weights
+            self._n_samples_bootstrap = self._count_draws(len(y), weights) if self.bootstrap else None
+            self._grow(X, targets, is_warm, given)
+        X = X.tocsr() if sparse.issparse(X) and (self.oob_score or getattr(self, "keep_targets", False)) else X
+        if self.oob_score and "oob_score_" not in vars(self):
+            self._score_out_of_bag(X, targets)
+        self._keep(X, targets, weights)
         return self
 
     def _count_draws(self, n_rows: int, weights: Array | None) -> int:
@@ -108,7 +107,7 @@ class BaseForest(HostScoreMixin, BaseTreeEnsemble):
                 warnings.warn(
                     f"Using the fractional value max_samples={self.max_samples} of a total weight of {total} results "
                     f"in a low number ({n_draws}) of bootstrap samples. Pass an integer to set their number.",
-                    stacklevel=4,
+                    stacklevel=5,
                 )
         require_memory(24 * n_draws, f"A bootstrap sample of {n_draws:,} draws", "Set max_samples to an integer.")
         return n_draws
@@ -116,10 +115,12 @@ class BaseForest(HostScoreMixin, BaseTreeEnsemble):
     def _bootstrap(self) -> Bootstrap:
         return Bootstrap(self._n_samples, self._n_samples_bootstrap or 0, self._sample_weight)
 
-    def _grow(self, X: Any, y: Array, targets: Array, is_warm: bool) -> None:
+    def _grow(self, X: Any, targets: Array, is_warm: bool, given: dict[str, Any]) -> None:
+        """`given` is the user's own X and y: callbacks predict from them, so category numbers would be misread."""
+
         def new_weigher() -> Callable[[int], Array]:
             if not self.bootstrap:
-                weights = np.ones(len(y)) if self._sample_weight is None else self._sample_weight
+                weights = np.ones(X.shape[0]) if self._sample_weight is None else self._sample_weight
                 return lambda seed: weights
             count = self._bootstrap().counts
             if getattr(self, "class_weight", None) == "balanced_subsample":
@@ -141,7 +142,7 @@ class BaseForest(HostScoreMixin, BaseTreeEnsemble):
 
         # Threads wait for each other between rounds, so there is only one unless someone is watching.
         size = nursery.round_size if self.verbose or getattr(self, "_skl_callbacks", None) else len(seeds)
-        with progress(self, -(-len(seeds) // size), fitted=fitted, X=X, y=y) as rounds:
+        with progress(self, -(-len(seeds) // size), fitted=fitted, **given) as rounds:
             for index in rounds:
                 groves += nursery.grow(seeds[index * size : (index + 1) * size])
         self._adopt(fitted())
@@ -155,11 +156,12 @@ class BaseForest(HostScoreMixin, BaseTreeEnsemble):
             warnings.warn(
                 "Some inputs do not have OOB scores: every tree drew them. Raise n_estimators.",
                 UserWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
         truth, guess, score = self._set_out_of_bag(sums / np.maximum(counts, 1)[:, None], targets)
-        counted = slice(None) if self._sample_weight is None else self._sample_weight > 0
-        self.oob_score_ = (self.oob_score if callable(self.oob_score) else score)(truth[counted], guess[counted])
+        counted = (counts > 0) & (self._sample_weight is None or self._sample_weight > 0)
+        score = self.oob_score if callable(self.oob_score) else score
+        self.oob_score_ = score(truth[counted], guess[counted]) if counted.any() else np.nan
 
     def _class_weights(self, y: Array, targets: Array, weights: Array | None) -> Array | None:
         return None
@@ -228,7 +230,7 @@ class BaseForestClassifier(BaseForest):
             warnings.warn(
                 'class_weight presets "balanced" or "balanced_subsample" follow the rows of each fit. If those differ '
                 "from one warm start to the next, pass the weights as a dict.",
-                stacklevel=4,
+                stacklevel=5,
             )
         is_per_tree = self.class_weight == "balanced_subsample" and self.bootstrap
         return None if is_per_tree else _balancing_weights(targets, weights)
@@ -253,6 +255,8 @@ class BaseForestClassifier(BaseForest):
         store = self._trees().store
         if self.voting == "soft":
             return store
+        if self.voting != "hard":  # it may be set after `fit`, which checks it
+            raise ValueError(f"voting must be 'soft' or 'hard', got {self.voting!r}.")
         parts = np.split(store.values, np.cumsum(self._value_counts())[:-1], axis=1)
         votes = [part.argmax(axis=1)[:, None] == np.arange(part.shape[1]) for part in parts]
         return store._replace(values=np.hstack(votes, dtype=np.float64))
@@ -286,8 +290,17 @@ class BaseForestRegressor(BaseForest):
             weights = np.ones(X.shape[0]) if weights is None else weights
             leaves = self._predictor().apply(X, n_threads=thread_count(self.n_jobs))[weights > 0]
             leaves = leaves.astype(np.min_scalar_type(leaves.max()))
+            is_out = np.zeros(leaves.shape, bool)
+            if self._n_samples_bootstrap is not None and self._n_samples == len(weights):
+                bootstrap = self._bootstrap()
+                is_out = np.column_stack([bootstrap.counts(seed) == 0 for seed in self._seeds])[weights > 0]
             self._drop_cached()
-            self._kept = {"leaves": leaves, "targets": targets[:, weights > 0], "weights": weights[weights > 0]}
+            self._kept = {
+                "leaves": leaves,
+                "out_of_bag": np.packbits(is_out, axis=1),
+                "targets": targets[:, weights > 0],
+                "weights": weights[weights > 0],
+            }
 
     def predict(self, X: Any) -> Array:
         """The mean of the trees' predictions."""
@@ -295,7 +308,7 @@ class BaseForestRegressor(BaseForest):
         return means[:, 0] if self.n_outputs_ == 1 else means
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Array:
-        """Quantiles of the target given each row, from the training rows that share its leaves.
+        """Quantiles of the target given each row, from the training rows in and around its leaves.
 
         The forest must be fitted with `keep_targets=True`. The result has shape (n_rows, n_quantiles), or
         (n_rows, n_outputs, n_quantiles) for several outputs. A single number for `quantiles` drops the last axis.
@@ -308,10 +321,8 @@ class BaseForestRegressor(BaseForest):
             )
         if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
             raise ValueError(f"quantiles must be a number or a list of numbers between 0 and 1, got {quantiles!r}.")
-        kept, starts = self._kept, self._grove.tree_start
-        outputs = self._cached(
-            "targets", lambda: [LeafTargets(starts, kept["leaves"], y, kept["weights"]) for y in kept["targets"]]
-        )
+        rows = self._grove.store, self._kept["leaves"], self._kept["out_of_bag"], self._kept["weights"]
+        outputs = self._cached("targets", lambda: [LeafTargets(*rows, y) for y in self._kept["targets"]])
         found = np.stack([output.quantiles(leaves, levels.ravel(), thread_count(self.n_jobs)) for output in outputs], 1)
         found = found.reshape(*found.shape[:2], *levels.shape)
         return found[:, 0] if self.n_outputs_ == 1 else found

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.model_selection import train_test_split
 
-from skmlx._base.estimator import N_JOBS
+from skmlx._base.estimator import N_JOBS, all_or_nothing
 from skmlx._base.inputs import check_target, check_weights, draw_seed, encode_labels
 from skmlx._base.progress import progress
 from skmlx._base.sklearn_private import fit_context
@@ -80,27 +80,27 @@ class BaseGradientBoosting(BaseTreeEnsemble):
     _takes_missing = False
     _member_type = DecisionTreeRegressor
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any, sample_weight: Any = None, monitor: Callable[..., Any] | None = None) -> Self:
         """Add stages. After each, `monitor(stage, model, local_variables)` may return True to stop."""
         if self.criterion != "deprecated":
-            warnings.warn("The parameter `criterion` is deprecated and has no effect.", FutureWarning, stacklevel=3)
-        with self._all_or_nothing():
-            is_warm = self._continues()
-            X = self._check_rows(X) if is_warm else self._check_training_rows(X)
-            X = X.tocsr() if sparse.issparse(X) else X
-            given = row_weights(check_weights(sample_weight, X), None)
-            y = self._encode_targets(y, X.shape[0], given, is_warm)
-            parts = [(X, y, np.ones(len(y)) if given is None else given)]
-            if self.n_iter_no_change is not None:
-                parts = self._hold_out(*parts[0])
-            self.max_features_ = self._count_features()
-            if not is_warm:
-                self._forget("_grove", *_OUT_OF_BAG)
-                self._fit_init(*parts[0], is_weighted=given is not None)
-                self._seed, self.train_score_ = draw_seed(self.random_state), np.empty(0)
-            scores = [Scores(*part, self._raw(part[0]) if is_warm else self._start(part[0])) for part in parts]
-            self._boost(scores[0], scores[1] if len(scores) > 1 else None, monitor)
+            warnings.warn("The parameter `criterion` is deprecated and has no effect.", FutureWarning, stacklevel=4)
+        is_warm = self._continues()
+        X = self._check_rows(X) if is_warm else self._check_training_rows(X)
+        X = X.tocsr() if sparse.issparse(X) else X
+        given = row_weights(check_weights(sample_weight, X), None)
+        y = self._encode_targets(y, X.shape[0], given, is_warm)
+        parts = [(X, y, np.ones(len(y)) if given is None else given)]
+        if self.n_iter_no_change is not None:
+            parts = self._hold_out(*parts[0])
+        self.max_features_ = self._count_features()
+        if not is_warm:
+            self._forget("_grove", *_OUT_OF_BAG)
+            self._fit_init(*parts[0], is_weighted=given is not None)
+            self._seed, self.train_score_ = draw_seed(self.random_state), np.empty(0)
+        scores = [Scores(*part, self._raw(part[0]) if is_warm else self._start(part[0])) for part in parts]
+        self._boost(scores[0], scores[1] if len(scores) > 1 else None, monitor)
         return self
 
     def _hold_out(self, X: Any, y: Array, weights: Array) -> list[tuple[Any, Array, Array]]:
@@ -143,7 +143,8 @@ class BaseGradientBoosting(BaseTreeEnsemble):
         has_history = self.subsample < 1 or hasattr(self, "oob_scores_")
         history = np.zeros((3, self.n_estimators))
         for series, name in zip(history, ("train_score_", "oob_scores_", "oob_improvement_"), strict=True):
-            series[:first] = getattr(self, name, np.zeros(first))[:first]
+            known = getattr(self, name, ())[:first]  # stages put into `estimators_` by hand have no scores
+            series[: len(known)] = known
 
         def fitted() -> dict[str, Any]:
             n_stages = first + len(booster.seeds) // self.n_trees_per_iteration_
@@ -155,7 +156,8 @@ class BaseGradientBoosting(BaseTreeEnsemble):
             return found
 
         recent = np.full(self.n_iter_no_change or 0, np.inf)
-        with progress(self, self.n_estimators - first, fitted=fitted, X=train.X, y=train.y) as steps:
+        y = self.classes_[train.y.astype(np.intp)] if isinstance(self, ClassifierMixin) else train.y
+        with progress(self, self.n_estimators - first, fitted=fitted, X=train.X, y=y) as steps:
             for step in steps:
                 stage = first + step
                 history[0, stage], before, after = booster.add_stage(stage)
@@ -177,6 +179,16 @@ class BaseGradientBoosting(BaseTreeEnsemble):
     def _arrange_members(self, members: list[Any]) -> Array:
         return np.fromiter(members, object, len(members)).reshape(-1, self.n_trees_per_iteration_)
 
+    def _follow(self, members: Any) -> None:
+        if not isinstance(members, np.ndarray):
+            members = np.array(members, object)
+        if members.shape[1:] != (self.n_trees_per_iteration_,):
+            raise ValueError(
+                f"estimators_ must have shape (n_stages, {self.n_trees_per_iteration_}), got {members.shape}."
+            )
+        super()._follow(members)
+        self.n_estimators_ = len(members)
+
     def _start(self, X: Any) -> Array:
         """The raw predictions before any tree."""
         if isinstance(self.init_, str):
@@ -188,7 +200,7 @@ class BaseGradientBoosting(BaseTreeEnsemble):
         return self._cached(f"predictor_{self.learning_rate}", lambda: scaled_predictor(*arguments))
 
     def _raw(self, X: Any) -> Array:
-        if self.init is None:
+        if self.init is None and isinstance(self.init_, DummyClassifier | DummyRegressor):
             raw = self._cached("start", lambda: self._start(X[:1])).repeat(X.shape[0], axis=0)
         else:
             raw = self._start(X)

@@ -1,6 +1,5 @@
 """What trees, forests and classical boosting share: their input, their rules of growth and their fitted trees."""
 
-import contextlib
 import functools
 import math
 import warnings
@@ -120,17 +119,6 @@ class BaseTreeModel(Estimator):
 
     def _predictor(self) -> Predictor:
         return self._cached("predictor", lambda: Predictor(self._grove.store, self.n_features_in_))
-
-    @contextlib.contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        """A fit that fails or is interrupted leaves the model as it was."""
-        before = dict(vars(self))
-        try:
-            yield
-        except BaseException:
-            callbacks = {name: value for name, value in vars(self).items() if "callback" in name}
-            self.__dict__ = before | callbacks
-            raise
 
     # Input.
 

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Bunch, compute_sample_weight
 
+from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_weights, draw_seed
 from skmlx._base.progress import progress
 from skmlx._base.sklearn_private import fit_context
@@ -32,24 +33,26 @@ from skmlx.tree._exchange import from_sklearn, to_sklearn
 
 
 class BaseTree(BaseTreeModel):
+    class_weight: Any = None
+
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. NaN in a dense X is missing.
 
         scikit-learn's ensembles pass `check_input=False`. X is checked even so, because the grower relies on it.
         """
-        with self._all_or_nothing():
-            X = self._check_training_rows(X)
-            y, targets = self._check_targets(y, X.shape[0])
-            class_weight = getattr(self, "class_weight", None)
-            by_class = None if class_weight is None else compute_sample_weight(class_weight, y)
-            weights = row_weights(check_weights(sample_weight, X), by_class)
-            seed = int(self.random_state) if isinstance(self.random_state, Integral) else draw_seed(self.random_state)
-            self.max_features_ = self._count_features()
-            grower = self._growers(X, self.criterion, self.splitter, self._value_counts())()
-            with progress(self, 0, fitted=dict, X=X, y=y):
-                grower.grow(targets, np.ones(len(y)) if weights is None else weights, seed)
-                self._set_trees(grower.harvest(keep_splits=True))
+        given = {"X": X, "y": y}
+        X = self._check_training_rows(X)
+        y, targets = self._check_targets(y, X.shape[0])
+        by_class = None if self.class_weight is None else compute_sample_weight(self.class_weight, y)
+        weights = row_weights(check_weights(sample_weight, X), by_class)
+        seed = int(self.random_state) if isinstance(self.random_state, Integral) else draw_seed(self.random_state)
+        self.max_features_ = self._count_features()
+        grower = self._growers(X, self.criterion, self.splitter, self._value_counts())()
+        with progress(self, 0, fitted=dict, **given):
+            grower.grow(targets, np.ones(len(y)) if weights is None else weights, seed)
+            self._set_trees(grower.harvest(keep_splits=True))
         return self
 
     def _leaf_values(self, X: Any, check_input: bool) -> Array:

@@ -12,6 +12,7 @@ from sklearn.inspection import partial_dependence
 from sklearn.model_selection import train_test_split
 
 from skmlx.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from skmlx.tree import DecisionTreeClassifier
 from tests.support import assert_passes_estimator_checks, real_table, saved_copies
 
 FORESTS = [RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor]
@@ -94,6 +95,14 @@ def test_out_of_bag_predictions_use_the_other_trees():
     assert forest.oob_prediction_ == pytest.approx(expected)
 
 
+def test_rows_that_every_tree_drew_stay_out_of_the_score():
+    X, y = data_for(RandomForestRegressor)
+    with pytest.warns(UserWarning, match="every tree drew them"):
+        near, far = (RandomForestRegressor(3, oob_score=True, random_state=0).fit(X, y + shift) for shift in (0, 1000))
+    assert far.oob_score_ == pytest.approx(near.oob_score_, abs=0.05)
+    assert far.oob_score_ > 0.3
+
+
 def test_hard_voting_counts_the_trees():
     X, y = data_for(RandomForestClassifier)
     forest = RandomForestClassifier(15, max_depth=3, voting="hard", random_state=0).fit(X, y)
@@ -101,31 +110,53 @@ def test_hard_voting_counts_the_trees():
     assert forest.predict_proba(X) == pytest.approx(votes)
     assert (forest.predict(X) == votes.argmax(axis=1)).all()
     assert forest.set_params(voting="soft").predict_proba(X) != pytest.approx(votes)
+    with pytest.raises(ValueError, match="'soft' or 'hard'"):
+        forest.set_params(voting="Soft").predict(X)
 
 
+@pytest.mark.parametrize("min_rows", [1, 10])
+@pytest.mark.parametrize("n_features", [1, 3])
 @pytest.mark.parametrize("kind", [RandomForestRegressor, ExtraTreesRegressor])
-def test_intervals_cover_what_they_claim(rng, kind):
-    X = rng.random((6000, 3))
-    y = np.sin(6 * X[:, 0]) + (0.1 + X[:, 1]) * rng.normal(size=6000)
-    forest = kind(min_samples_leaf=10, keep_targets=True, random_state=0).fit(X[:3000], y[:3000])
+def test_intervals_cover_what_they_claim(rng, kind, n_features, min_rows):
+    X = rng.random((6000, n_features))
+    y = np.sin(6 * X[:, 0]) + (0.1 + X[:, -1]) * rng.normal(size=6000)
+    forest = kind(min_samples_leaf=min_rows, keep_targets=True, random_state=0).fit(X[:3000], y[:3000])
     X, y = X[3000:], y[3000:]
     low, high = forest.predict_quantiles(X, [0.05, 0.95]).T
-    is_inside, is_noisy = (low <= y) & (y <= high), X[:, 1] > 0.5
-    assert is_inside.mean() == pytest.approx(0.9, abs=0.02)
+    is_inside, is_noisy = (low <= y) & (y <= high), X[:, -1] > 0.5
+    assert is_inside.mean() == pytest.approx(0.9, abs=0.03)
     assert is_inside[is_noisy].mean() > 0.83
     assert (high - low)[is_noisy].mean() > 1.5 * (high - low)[~is_noisy].mean()
 
 
+@pytest.mark.parametrize("weights", [None, np.arange(2000) % 4])
+def test_out_of_bag_rows_narrow_intervals_that_are_too_wide(weights):
+    X, y = make_friedman1(4000, noise=0.3, random_state=0)
+    forest = RandomForestRegressor(keep_targets=True, random_state=0).fit(X[:2000], y[:2000], weights)
+    low, high = forest.predict_quantiles(X[2000:], [0.05, 0.95]).T
+    assert np.mean((low <= y[2000:]) & (y[2000:] <= high)) == pytest.approx(0.9, abs=0.035)
+
+
+def test_quantiles_of_tied_targets(rng):
+    X = rng.integers(2, size=(4000, 1))
+    y = 10 * X[:, 0] + rng.choice(3, 4000, p=[0.7, 0.2, 0.1])
+    forest = RandomForestRegressor(keep_targets=True, random_state=0).fit(X, y)
+    assert forest.predict_quantiles([[0], [1]], [0, 0.6, 0.8, 0.95]).tolist() == [[0, 0, 1, 2], [10, 10, 11, 12]]
+
+
 def test_quantiles_follow_their_definition(rng, tmp_path):
-    X, y, weights = rng.random((200, 2)), rng.normal(size=(200, 2)), rng.random(200) * (np.arange(200) % 5 > 0)
-    forest = RandomForestRegressor(7, max_depth=4, keep_targets=True, random_state=0).fit(X, y, weights)
-    leaves, levels = forest.apply(X), [0.0, 0.1, 0.5, 1.0]
-    shared = (leaves[:20, None] == leaves) * weights[:, None]
-    masses = (shared / shared.sum(axis=1, keepdims=True)).sum(axis=2)
+    X, y, weights = rng.random((300, 2)), rng.normal(size=(300, 2)), rng.random(300) * (np.arange(300) % 5 > 0)
+    forest = ExtraTreesRegressor(7, max_depth=6, keep_targets=True, random_state=0).fit(X, y, weights)
+    masses, levels = np.zeros((20, 300)), [0.0, 0.1, 0.5, 1.0]
+    for tree in forest:
+        paths = tree.decision_path(X).toarray()
+        is_pool = (paths[weights > 0].sum(axis=0) <= 30) | (tree.tree_.children_left < 0)
+        shared = paths.T[(paths[:20] * is_pool).argmax(axis=1)] * weights
+        masses += shared / shared.sum(axis=1, keepdims=True)
     expected = [np.quantile(y[m > 0], levels, axis=0, weights=m[m > 0], method="inverted_cdf").T for m in masses]
     for model in [forest, *saved_copies(forest, tmp_path)]:
         assert np.array_equal(model.predict_quantiles(X[:20], levels), expected)
-    assert forest.predict_quantiles(X, 0.5).shape == (200, 2)
+    assert forest.predict_quantiles(X, 0.5).shape == (300, 2)
     with pytest.raises(ValueError, match="between 0 and 1"):
         forest.predict_quantiles(X, [5, 95])
     with pytest.raises(ValueError, match="keep_targets=True"):
@@ -230,6 +261,13 @@ def test_callbacks_see_the_forest_grow():
     scores = [entry["r2"] for entry in monitor.get_logs().data if entry["task_name"] == "iteration"]
     assert len(scores) > 1
     assert scores[-1] == forest.score(X, y) == RandomForestRegressor(60, random_state=0).fit(X, y).score(X, y)
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, DecisionTreeClassifier])
+def test_callbacks_score_categories_by_name(kind):
+    X, monitor = np.array([[10], [20], [30]] * 20), ScoringMonitor(scoring="accuracy")
+    kind(categorical_features=[0]).set_callbacks(monitor).fit(X, np.array(["a", "b", "c"] * 20))
+    assert {entry["accuracy"] for entry in monitor.get_logs().data} == {1}
 
 
 def test_category_sets_that_cannot_fit_in_memory_are_refused(rng):

@@ -3,6 +3,7 @@ import pytest
 import shap
 import sklearn.ensemble
 from scipy import sparse
+from sklearn.callback import ScoringMonitor
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.inspection import partial_dependence
 
@@ -92,3 +93,35 @@ def test_cutting_the_members_drops_stages():
     third = list(model.staged_predict_proba(X))[2]
     model.estimators_ = model.estimators_[:3]
     assert (model.predict_proba(X) == third).all()
+
+
+def test_stages_added_by_hand_can_be_continued(rng):
+    X, y = rng.random((60, 2)), rng.random(60)
+    model = GradientBoostingRegressor(n_estimators=2, warm_start=True).fit(X, y)
+    model.estimators_ = np.vstack([model.estimators_] * 2)
+    assert model.n_estimators_ == 4
+    model.set_params(n_estimators=6).fit(X, y)
+    assert model.predict(X) == pytest.approx(y.mean() + 0.1 * sum(tree.predict(X) for tree in model.estimators_[:, 0]))
+
+
+def test_a_stage_needs_a_tree_for_each_class(rng):
+    model = GradientBoostingClassifier(n_estimators=3).fit(rng.random((60, 2)), np.arange(60) % 3)
+    with pytest.raises(ValueError, match=r"shape \(n_stages, 3\)"):
+        model.estimators_ = model.estimators_[:, :2]
+
+
+def test_predictions_start_from_the_fitted_init(rng):
+    X, y = rng.random((60, 2)), rng.random(60)
+    model = GradientBoostingRegressor(n_estimators=2, init=GradientBoostingRegressor(n_estimators=5)).fit(X, y)
+    expected = model.predict(X)
+    assert (model.set_params(init=None).predict(X) == expected).all()
+
+
+@pytest.mark.parametrize("labels", [(1, 2), ("no", "yes")])
+def test_callbacks_score_the_users_labels(labels):
+    X, y, monitor = np.arange(40.0)[:, None], np.repeat(labels, 20), ScoringMonitor(scoring="accuracy")
+    model = GradientBoostingClassifier(n_estimators=3).set_callbacks(monitor).fit(X, y)
+    assert {entry["accuracy"] for entry in monitor.get_logs().data} == {1}
+    with pytest.raises(ZeroDivisionError):
+        model.fit(X, y[::-1], monitor=lambda *_: 1 / 0)
+    assert model.score(X, y) == 1
