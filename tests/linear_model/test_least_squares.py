@@ -178,3 +178,14 @@ def test_a_scorer_without_weights_still_chooses_alpha(rng):
     with pytest.warns(UserWarning, match="does not support sample_weight"):
         ours, theirs = (kind(cv=3, scoring="neg_max_error").fit(X, y, weights) for kind in (RidgeCV, peer.RidgeCV))
     assert_allclose([ours.alpha_, ours.best_score_], [theirs.alpha_, theirs.best_score_])
+
+
+def test_leave_one_out_on_wide_sparse_rows_beside_a_timestamp(rng):
+    X = np.c_[1.7e9 + rng.uniform(0, 3e7, 20), rng.normal(size=(20, 60)) * (rng.random((20, 60)) < 0.3)]
+    y = X[:, 1:].sum(axis=1)
+    errors = [
+        (peer.Ridge(solver="svd").fit(np.delete(X, i, 0), np.delete(y, i)).predict(X[[i]])[0] - y[i]) ** 2
+        for i in range(20)
+    ]
+    found = RidgeCV([1.0], store_cv_results=True).fit(sparse.csr_array(X), y)
+    assert_allclose(found.cv_results_[:, 0], errors, rtol=1e-4)

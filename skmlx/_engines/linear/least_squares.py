@@ -65,6 +65,7 @@ class LeastSquares:
     def __init__(self, design: Design, targets: Array, weights: Array | None, centre: bool) -> None:
         self.design, self.targets, self.weights, self.centre = design, targets, weights, centre
         self.is_wide = design.n_columns > design.n_rows
+        self.may_be_dense = not design.is_sparse or design.n_rows * design.n_columns <= _LARGEST_DENSIFIED
         n_columns = design.n_columns
         if self.is_wide:
             self.row_products = design.row_products(weights, centre)
@@ -135,7 +136,7 @@ class LeastSquares:
             return self._solve_root(alpha, chosen)
         condition = (factors := Cholesky(gram, alpha)).condition()
         if _EPSILON * condition > _ACCEPTED_RIDGE_ERROR or (not alpha and self._may_be_rounding(condition)):
-            if not self.design.is_sparse or self.design.n_rows * self.design.n_columns <= _LARGEST_DENSIFIED:
+            if self.may_be_dense:
                 return self._solve_root(alpha, chosen)
             factors = factors if factors.succeeded else definite_cholesky(gram, alpha)
         if not alpha:

@@ -45,7 +45,7 @@ def _from_rows(problem: LeastSquares, alphas: Array, use_svd: bool) -> Array:
     gram = problem.gram()
     # The intercept is one more column that no penalty restrains: give it the largest eigenvalue, and drop that.
     constant = problem.centre * problem.root_weights * np.sqrt((2 * gram.trace() or 1.0) / problem.mass)
-    if not problem.design.is_sparse and (use_svd or alphas.min() < _RESOLVED * gram.trace()):
+    if problem.may_be_dense and (use_svd or alphas.min() < _RESOLVED * gram.trace()):
         columns = np.column_stack([problem.centred_rows(), constant])
         axes, singular, _ = linalg.svd(triangle_of(columns.T).T, check_finite=False)
         squares, axes = np.pad(singular**2, (0, len(axes) - len(singular)))[::-1], axes[:, ::-1]
