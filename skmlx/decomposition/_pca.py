@@ -229,10 +229,10 @@ class PCA(BaseProjection):
         left_out = variances[count:].sum() if len(variances) == rank else max(total - variances[:count].sum(), 0)
         self.n_samples_, self.n_components_, self.mean_ = n, count, mean.astype(dtype)
         self.components_, self.singular_values_ = with_fixed_signs(vectors[:count], dtype), values[:count].astype(dtype)
-        self.explained_variance_, self.explained_variance_ratio_ = (
-            variances[:count].astype(dtype),
-            shares[:count].astype(dtype),
-        )
+        self.explained_variance_ratio_, limits = shares[:count].astype(dtype), np.finfo(dtype)
+        if total and not float(limits.tiny) / float(limits.eps) ** 2 < total < float(limits.max):
+            dtype = np.dtype(np.float64)  # the squares of float32 numbers need not fit in float32
+        self.explained_variance_ = variances[:count].astype(dtype)
         self.noise_variance_ = dtype.type(left_out / (rank - count) if count < rank else 0)
 
     @fit_context(prefer_skip_nested_validation=True)
@@ -293,10 +293,12 @@ class PCA(BaseProjection):
         if self._is_singular():
             return np.full(len(gaps), -np.inf, gaps.dtype)
         coordinates = gaps @ self.components_.T
-        total = coordinates**2 @ (1 / along) + np.log(2 * np.pi * along).sum()
+        standard = coordinates / np.sqrt(along)  # before squaring, which could overflow
+        total = np.vecdot(standard, standard) + np.log(2 * np.pi * along).sum()
         if n_across := gaps.shape[1] - len(along):
             gaps -= coordinates @ self.components_
-            total += np.vecdot(gaps, gaps) / across + n_across * np.log(2 * np.pi * across)
+            gaps = gaps / np.sqrt(across)
+            total += np.vecdot(gaps, gaps) + n_across * np.log(2 * np.pi * across)
         return -total / 2
 
     def score(self, X: Any, y: Any = None) -> float:

@@ -1,5 +1,6 @@
 """A small model that learns from a large one's probabilities."""
 
+import inspect
 from numbers import Real
 from typing import Any, Self
 
@@ -8,7 +9,6 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
@@ -28,24 +28,46 @@ def _tempered(probabilities: Array, temperature: float) -> Array:
     return odds / odds.sum(axis=1, keepdims=True)
 
 
+def _stacked_frames(X: Any, more: Any) -> Any:
+    """Frames that were read apart often differ in number types and in category levels. X's categories stay such."""
+    top, bottom = (nw.from_native(frame, eager_only=True) for frame in (X, more))
+    if top.implementation != bottom.implementation:
+        raise ValueError("X and X_unlabelled must be data frames of the same library.")
+    if top.implementation.is_pandas():
+        return nw.concat([top, bottom]).to_native().astype(dict.fromkeys(X.select_dtypes("category"), "category"))
+    common = []
+    for name, dtype in top.schema.items():
+        if dtype != bottom.schema.get(name, dtype):
+            column = nw.col(name)
+            if dtype in (nw.Categorical, nw.Enum):
+                common.append(column.cast(nw.String).cast(nw.Categorical))
+            else:
+                common.append(column.cast(nw.Float64 if dtype.is_numeric() or dtype == nw.Boolean else dtype))
+    return nw.concat([frame.with_columns(common) for frame in (top, bottom)]).to_native()
+
+
 def _stacked(X: Any, more: Any) -> Any:
     if is_frame(X) != is_frame(more):
         raise ValueError("X and X_unlabelled must both be data frames, or neither.")
     if is_frame(X):
-        return nw.concat([nw.from_native(frame, eager_only=True) for frame in (X, more)]).to_native()
+        return _stacked_frames(X, more)
     if sparse.issparse(X) or sparse.issparse(more):
         return sparse.vstack([sparse.csr_array(X), sparse.csr_array(more)], format="csr")
     return [*X, *more] if isinstance(X, list) else np.concatenate([X, more])
 
 
-def _weight_parameter(model: Any) -> str:
-    """The name under which `fit` takes weights. A pipeline passes them to its last step."""
+def _weight_parameter(model: Any, *, is_teacher: bool) -> str:
+    """The name under which `fit` takes weights. A pipeline passes them to its last step.
+
+    A teacher may take them among other keywords, as searches and voters do. A student may not: a search would split
+    the copies of one row between its folds, and a frozen model would learn nothing.
+    """
     if isinstance(model, Pipeline):
         name, last = model.steps[-1]
-        return (
-            _weight_parameter(last) if get_config()["enable_metadata_routing"] else f"{name}__{_weight_parameter(last)}"
-        )
-    if not (isinstance(model, FrozenEstimator) or has_fit_parameter(model, "sample_weight")):
+        inner = _weight_parameter(last, is_teacher=is_teacher)
+        return inner if get_config()["enable_metadata_routing"] else f"{name}__{inner}"
+    takes_keywords = any(each.kind == each.VAR_KEYWORD for each in inspect.signature(model.fit).parameters.values())
+    if not (has_fit_parameter(model, "sample_weight") or (is_teacher and takes_keywords)):
         raise TypeError(f"{type(model).__name__} does not take sample weights, which DistilledClassifier must pass it.")
     return "sample_weight"
 
@@ -117,10 +139,10 @@ class DistilledClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_unlabelled: Any = None) -> Self:
         """Fit the teacher on X and y, and then the student on X and on `X_unlabelled`, whose rows have weight 1."""
-        student_weights = _weight_parameter(self.student)
+        student_weights = _weight_parameter(self.student, is_teacher=False)
         if y is not None and np.prod(np.asarray(y).shape[1:]) > 1:
             raise ValueError("DistilledClassifier takes one label for each row, and y has several columns.")
-        weighing = {} if sample_weight is None else {_weight_parameter(self.teacher): sample_weight}
+        weighing = {} if sample_weight is None else {_weight_parameter(self.teacher, is_teacher=True): sample_weight}
         teacher = clone(self.teacher).fit(X, y, **weighing)
         (X,) = indexable(validate_data(self, X, skip_check_array=True))
         probabilities = teacher.predict_proba(X)

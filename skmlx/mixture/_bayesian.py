@@ -91,6 +91,9 @@ class BayesianGaussianMixture(BaseMixture):
 
     def _prepare(self, sample: Sample) -> None:
         kind, d = self.covariance_type, sample.X.shape[1]
+        last = vars(self).get("weight_concentration_")
+        if self.warm_start and last is not None and (np.ndim(last) == 2) != self._breaks_sticks:
+            raise ValueError("warm_start needs the weight_concentration_prior_type of the last fit.")
         self.weight_concentration_prior_ = self.weight_concentration_prior or 1 / self.n_components
         self.mean_precision_prior_ = self.mean_precision_prior or 1.0
         self.degrees_of_freedom_prior_ = self.degrees_of_freedom_prior or d

@@ -193,7 +193,10 @@ class BernoulliNB(BaseDiscreteNB):
         return values if self.binarize is None else (values > self.binarize).view(np.uint8)
 
     def _totals(self, smoothed: Array, alpha: Array) -> Array:
-        return self.class_count_[:, None] + 2 * alpha
+        totals = self.class_count_[:, None] + 2 * alpha
+        if self.binarize is None and ((smoothed < 0) | (smoothed > totals * (1 + 1e-6))).any():
+            raise ValueError("binarize=None needs X to hold zeros and ones: a probability falls outside [0, 1].")
+        return totals
 
     def _write_coefficients(self, out: Array) -> None:
         # Both are kept finite, or a feature that a class always or never has (alpha=0) would give NaN.

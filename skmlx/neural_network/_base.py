@@ -122,6 +122,8 @@ class BaseMLP(Estimator, abc.ABC):
         network = new_network(self.coefs_, self.intercepts_, np.dtype(np.float64 if is_lbfgs else dtype), *kinds)
         if (network.sizes[0], network.sizes[-1]) != (X.shape[1], self.n_outputs_):
             raise ValueError("The shapes in coefs_ do not match X and y.")
+        if (hidden := network.sizes[1:-1].tolist()) != np.ravel(self.hidden_layer_sizes).tolist():
+            raise ValueError(f"Training cannot continue with other hidden_layer_sizes than the network's {hidden}.")
         n_steps, bar = 1 if is_partial else self.max_iter, is_lbfgs and bool(self.verbose)
         with (
             single_threaded_blas(),
@@ -269,6 +271,8 @@ class BaseMLP(Estimator, abc.ABC):
         optimiser, trainer.n_steps = self._optimiser(network.parameters, is_partial)
         best = network.parameters.copy() if self.early_stopping else network.parameters
         self._resume_records()
+        if score and self.validation_scores_:  # earlier scores were on other rows, and might never be beaten
+            self.best_validation_score_, self._no_improvement_count = max(-np.inf, score()), 0
         try:
             for _ in steps:
                 order = random.permutation(order) if self.shuffle else order

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import column_or_1d
@@ -12,6 +13,7 @@ from sklearn.utils.multiclass import type_of_target
 from skmlx._base.increments import class_numbers, declared_classes
 from skmlx._base.inputs import check_target, encode_labels
 from skmlx._base.sklearn_private import StrOptions, fit_context
+from skmlx._base.sparse_output import csr_type
 from skmlx._math.links import inverse_link
 from skmlx._math.losses import Loss
 from skmlx._runtime.jit import Array
@@ -86,6 +88,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     """
     loss = "log_loss"
     classes_: Array
+    _has_sparse_labels = False
 
     def __init__(
         self,
@@ -123,6 +126,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return tags
 
     def _encode(self, y: Any, n_rows: int, classes: Array | None, *, reset: bool) -> tuple[Array, int, str]:
+        if reset:
+            self._has_sparse_labels = sparse.issparse(y)
         y = _check_y(self, y, n_rows, numeric=False)
         if y.ndim == 2:
             if (kind := type_of_target(y)) != "multilabel-indicator" or not np.isin(y, (0, 1)).all():
@@ -155,9 +160,11 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return self._train(X, y, sample_weight, declared_classes(self, classes), is_partial=True)
 
     def predict(self, X: Any) -> Array:
-        """Each row's likeliest class; for a multi-label model, a zero or a one for each label."""
+        """Each row's likeliest class; for a multi-label model, a zero or a one for each label, sparse if y was."""
         decisions = self._decisions(self._raw(X))
-        return decisions if decisions.shape[1] > 1 else self.classes_.take(decisions[:, 0], mode="clip")
+        if decisions.shape[1] == 1:
+            return self.classes_.take(decisions[:, 0], mode="clip")
+        return csr_type()(decisions) if self._has_sparse_labels else decisions
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class, or of each label, of shape (n_rows, n_classes)."""

@@ -135,3 +135,14 @@ def test_threads_and_saving_change_nothing(solver, rng, tmp_path):
     assert_allclose(one.components_, sklearn.decomposition.PCA(3, svd_solver=solver, random_state=0).fit(X).components_)
     for copy in saved_copies(one, tmp_path):
         assert_array_equal(copy.transform(X), two.transform(X))
+
+
+@each_solver
+@pytest.mark.parametrize(("dtype", "unit"), [(np.float32, 1e-25), (np.float32, 1e22), (np.float64, 1e100)])
+def test_whitening_and_scores_do_not_depend_on_the_unit(solver, dtype, unit):
+    X = decaying(0, 120, 5)
+    whitened, plain = (sklearn.decomposition.PCA(2, whiten=whiten).fit(X) for whiten in (True, False))
+    scaled = (X * unit).astype(dtype)
+    model = PCA(2, whiten=True, svd_solver=solver, random_state=0).fit(scaled)
+    assert_allclose(model.transform(scaled), whitened.transform(X), atol=1e-3)
+    assert_allclose(model.score_samples(scaled), plain.score_samples(X) - 5 * np.log(unit), rtol=1e-4)

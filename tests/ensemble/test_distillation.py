@@ -5,9 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_digits, load_iris
+from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -66,3 +68,46 @@ def test_the_student_gains_over_labels_alone(rng):
     model = DistilledClassifier(LogisticRegression(C=0.01, max_iter=500), student)
     model.fit(X[labelled], y[labelled], X_unlabelled=X[unlabelled])
     assert model.score(X[test], y[test]) > student.fit(X[labelled], y[labelled]).score(X[test], y[test]) + 0.05
+
+
+@pytest.mark.parametrize(
+    "teacher",
+    [VotingClassifier([("only", MultinomialNB())], voting="soft"), GridSearchCV(MultinomialNB(), {"alpha": [1]})],
+)
+def test_weights_reach_a_teacher_that_wraps_another(teacher):
+    X, y = load_iris(return_X_y=True)
+    wrapped, plain = (
+        DistilledClassifier(each, MultinomialNB()).fit(X, y, y + 1) for each in (teacher, MultinomialNB())
+    )
+    assert_allclose(wrapped.predict_proba(X), plain.predict_proba(X))
+
+
+def test_a_frozen_student_is_refused():
+    X, y = load_iris(return_X_y=True)
+    with pytest.raises(TypeError, match="FrozenEstimator does not take sample weights"):
+        DistilledClassifier(MultinomialNB(), FrozenEstimator(MultinomialNB().fit(X, y))).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        lambda numbers, words: pd.DataFrame({"number": numbers, "word": pd.Categorical(words)}),
+        lambda numbers, words: pl.DataFrame(
+            {"number": numbers, "word": pl.Series(words, dtype=pl.Enum(sorted({*words})))}
+        ),
+    ],
+)
+def test_unlabelled_frames_may_differ_in_levels_and_number_types(frame):
+    X, y, more = frame(np.arange(90), list("abc" * 30)), [0, 1, 0] * 30, frame(np.full(4, 0.5), list("bcbc"))
+    booster = HistGradientBoostingClassifier(max_iter=10)
+    model = DistilledClassifier(booster, booster).fit(X, y, X_unlabelled=more)
+    assert_array_equal(model.student_.is_categorical_, [False, True])
+    assert_array_equal(model.predict(X), y)
+
+
+def test_frames_of_two_libraries_are_refused():
+    columns = {"count": [1, 2, 3, 4]}
+    with pytest.raises(ValueError, match="same library"):
+        DistilledClassifier(MultinomialNB(), MultinomialNB()).fit(
+            pl.DataFrame(columns), [0, 1, 0, 1], X_unlabelled=pd.DataFrame(columns)
+        )

@@ -124,3 +124,16 @@ def test_a_warm_start_needs_the_same_kind_of_model(change):
 def test_covariances_that_cannot_fit_are_refused():
     with pytest.raises(ValueError, match="covariance_type='diag'"):
         GaussianMixture().fit(np.zeros((2, 10**6)))
+
+
+def test_a_warm_start_refuses_another_kind_of_prior():
+    model = BayesianGaussianMixture(n_components=2, warm_start=True, random_state=0).fit(blobs(0))
+    with pytest.raises(ValueError, match="weight_concentration_prior_type"):
+        model.set_params(weight_concentration_prior_type="dirichlet_distribution").fit(blobs(0))
+
+
+@each_kind
+def test_booleans_are_scored_as_zeros_and_ones(kind):
+    X, settings = blobs(0) > 1, {"n_components": 2, "init_params": "random", "random_state": 0, "max_iter": 3}
+    expected = getattr(sklearn.mixture, kind.__name__)(**settings).fit(1.0 * X).score_samples(1.0 * X)
+    assert_allclose(kind(**settings).fit(X).score_samples(X), expected, rtol=1e-6)

@@ -85,3 +85,10 @@ def test_constant_rows_leave_the_priors():
 @pytest.mark.parametrize("kind", [MultinomialNB, BernoulliNB])
 def test_no_smoothing_gives_certainty_not_nan(kind):
     assert_allclose(kind(alpha=0).fit(np.eye(2), [0, 1]).predict_proba(np.eye(2)), np.eye(2), atol=1e-300)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_counts_that_are_not_binary_need_a_threshold(sign):
+    X, y, _ = counts(0)
+    with pytest.raises(ValueError, match="zeros and ones"):
+        BernoulliNB(binarize=None).fit(sign * X, y)

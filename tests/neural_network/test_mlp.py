@@ -134,3 +134,32 @@ def test_targets_of_another_width_are_refused():
     X, signal, _ = problem(0, 20, 4)
     with pytest.raises(ValueError, match="needs the outputs"):
         MLPRegressor().partial_fit(X, signal).partial_fit(X, signal[:, 0])
+
+
+def test_a_warm_start_with_early_stopping_learns_new_and_noisier_data():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 3))
+    model = MLPRegressor(
+        hidden_layer_sizes=8, learning_rate_init=0.03, early_stopping=True, warm_start=True, random_state=0
+    )
+    model.fit(X, X[:, 0]).fit(X, X[:, 1] + rng.normal(scale=0.5, size=600))
+    assert model.score(X, X[:, 1]) > 0.9
+
+
+def test_a_warm_start_refuses_other_layers():
+    X = np.eye(4)
+    model = MLPRegressor(hidden_layer_sizes=3, max_iter=1, warm_start=True).fit(X, X[0])
+    before = model.predict(X)
+    with pytest.raises(ValueError, match="hidden_layer_sizes"):
+        model.set_params(hidden_layer_sizes=(5, 2)).fit(X, X[0])
+    assert_array_equal(model.predict(X), before)
+
+
+def test_sparse_labels_are_predicted_sparse():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    ours, theirs = (
+        kind(max_iter=3, random_state=0).fit(X, sparse.csr_array(1 * (X > 0))).predict(X)
+        for kind in (MLPClassifier, sklearn.neural_network.MLPClassifier)
+    )
+    assert type(ours) is type(theirs)
+    assert_array_equal(ours.toarray(), theirs.toarray())

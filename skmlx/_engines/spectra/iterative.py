@@ -102,13 +102,13 @@ def power(
     for index in range(count):
         image = deflated(random.normal(size=size))
         for _ in range(max_iter):
-            vector = deflated(image / np.linalg.norm(image))  # again, as the first time may have cancelled
+            vector = deflated(image / np.abs(image).max())  # again, as the first time may have cancelled
             vector /= np.linalg.norm(vector)
             images[index] = gram(vector[:, None])[:, 0]
             image = deflated(images[index])
             value = vector @ image
             noise = max(noise, 8 * eps * value)
-            if np.linalg.norm(image - value * vector) <= tol * value + noise:
+            if scipy.linalg.norm(image - value * vector, check_finite=False) <= tol * value + noise:
                 break
         else:
             converged = False
