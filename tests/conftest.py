@@ -19,6 +19,12 @@ def peers_on_one_thread():
         yield
 
 
+@pytest.fixture(autouse=True)
+def seeded_global_stream():
+    """Some tests leave `random_state=None` yet pin rounding or ties, so they would pass only now and then."""
+    np.random.seed(0)  # noqa: NPY002
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

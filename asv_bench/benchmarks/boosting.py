@@ -59,10 +59,11 @@ DATA = {
     **{name: lambda name=name: table(name) for name in ("flights", "adult", "diabetes130", "bike_sharing")},
 }
 REGRESSIONS = ("regression 200k x 10", "bike_sharing")
+MULTI_CLASS = ("10 classes 20k x 28", "digits")
 LEAF_WISE = ["500k x 28", "3k x 28", "flights", "adult", "sparse text"]
 
 
-def make_booster(library, task, leaf_wise):
+def make_booster(library, task, leaf_wise, softmax):
     """Depth 6 with XGBoost's other defaults, or 31 leaves with those of LightGBM and scikit-learn."""
     n_jobs = joblib.cpu_count()
     if library == "lightgbm":
@@ -75,7 +76,9 @@ def make_booster(library, task, leaf_wise):
         shape = {} if leaf_wise else dict(max_depth=6, max_leaf_nodes=None, l2_regularization=1)
         return getattr(module, f"HistGradientBoosting{task}")(early_stopping=False, **shape)
     shape = dict(grow_policy="lossguide", max_leaves=31, max_depth=0) if leaf_wise else {}
-    return getattr(module, f"XGB{task}")(learning_rate=0.1, enable_categorical=True, n_jobs=n_jobs, **shape)
+    scale = 2 if softmax else 1  # XGBoost doubles softmax's hessian, and this undoes it
+    shape |= dict(learning_rate=0.1 * scale, reg_lambda=scale, min_child_weight=scale)
+    return getattr(module, f"XGB{task}")(enable_categorical=True, n_jobs=n_jobs, **shape)
 
 
 class _Boosting:
@@ -87,7 +90,8 @@ class _Boosting:
         name = case.removeprefix("leaf-wise ")
         if library == "sklearn" and name.startswith(("sparse", "flights", "diabetes")):
             raise NotImplementedError("It takes neither sparse input nor more than 255 categories.")
-        return make_booster(library, "Regressor" if name in REGRESSIONS else "Classifier", leaf_wise=name != case)
+        task = "Regressor" if name in REGRESSIONS else "Classifier"
+        return make_booster(library, task, leaf_wise=name != case, softmax=name in MULTI_CLASS)
 
     def quality(self, model, data):
         """AUC for two classes, accuracy for more, and R2 for regression."""

@@ -1,6 +1,3 @@
-import numpy as np
-import pytest
-
 from tests.upstream.harness import adopt
 
 globals().update(adopt("sklearn.ensemble.tests.test_forest"))
@@ -13,9 +10,3 @@ EXPECTED_FAILURES = {
     "test_mse_criterion_object_segfault_smoke_test": "a criterion must be a name, not a compiled object",
 }
 UNRELATED = ("*RandomTreesEmbedding*", "test_random_trees_*", "test_random_hasher*")
-
-
-@pytest.fixture(autouse=True)
-def seeded_global_stream():
-    """Some tests leave `random_state=None` yet pin rounding or ties, so they would pass only now and then."""
-    np.random.seed(0)  # noqa: NPY002

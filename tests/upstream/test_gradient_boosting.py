@@ -1,5 +1,4 @@
 from tests.upstream.harness import adopt
-from tests.upstream.test_forest import seeded_global_stream  # noqa: F401
 
 globals().update(adopt("sklearn.ensemble.tests.test_gradient_boosting"))
 
