@@ -7,13 +7,13 @@ demo: .venv/demo.installed
 	$(BIN)/python examples/demo.py
 
 test: .venv/test.installed
-	$(BIN)/pytest -q -n auto --dist loadscope
+	$(BIN)/pytest -q --disable-warnings -n auto --dist loadscope
 
 test-all: .venv/test.installed
-	$(BIN)/pytest -q -n auto --dist loadscope -m "not gpu"
+	$(BIN)/pytest -q --disable-warnings -n auto --dist loadscope -m "not gpu"
 
 upstream: .venv/test.installed
-	$(BIN)/pytest -q -n auto --dist loadscope -m "not gpu" tests/upstream
+	$(BIN)/pytest -q --disable-warnings -n auto --dist loadscope -m "not gpu" tests/upstream
 
 lint: .venv/test.installed
 	$(BIN)/ruff check .

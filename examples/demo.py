@@ -28,7 +28,7 @@ def load_flights(n_rows):
 
 def add_calendar(flights):
     dates = pd.to_datetime(flights[["month", "day"]].assign(year=2013)).dt
-    return flights.assign(weekday=dates.weekday, day_of_year=dates.dayofyear)
+    return flights.assign(weekday=dates.day_of_week, day_of_year=dates.day_of_year)
 
 
 def tune(library, X, y):

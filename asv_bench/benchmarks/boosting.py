@@ -105,7 +105,7 @@ class BoostingFit(_Boosting, Fit):
 
 
 class BoostingPredict(_Boosting, Predict):
-    params = [["500k x 28", "leaf-wise 500k x 28", "10 classes 20k x 28", "flights", "sparse 100k x 2000"], LIBRARIES]
+    params = [["500k x 28", "leaf-wise 500k x 28", "10 classes 20k x 28", "flights", "sparse text"], LIBRARIES]
 
 
 class BoostingMemory(_Boosting):
