@@ -189,3 +189,14 @@ def test_leave_one_out_on_wide_sparse_rows_beside_a_timestamp(rng):
     ]
     found = RidgeCV([1.0], store_cv_results=True).fit(sparse.csr_array(X), y)
     assert_allclose(found.cv_results_[:, 0], errors, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [Ridge, RidgeCV])
+def test_a_large_column_of_a_very_wide_sparse_matrix_is_fitted_or_refused(rng, kind):
+    words, y = sparse.random(200, 90_000, density=3e-4, format="csr", rng=rng), rng.normal(size=200)
+    times = 1 + rng.uniform(0, 0.02, (200, 1))
+    X = sparse.hstack([words, 1e6 * times], format="csr")
+    dense = X[:, np.unique(X.indices)].toarray()
+    assert_allclose(kind().fit(X, y).predict(X), kind().fit(dense, y).predict(dense), atol=1e-4)
+    with pytest.raises(ValueError, match="Column 90000 of this wide sparse X"):
+        kind().fit(sparse.hstack([words, 1.7e9 * times], format="csr"), y)

@@ -21,6 +21,7 @@ _EPSILON = float(np.finfo(float).eps)
 # Bounds on the relative error that needs no refinement. Unpenalised coefficients are read as measurements.
 _ACCEPTED_ERROR, _ACCEPTED_RIDGE_ERROR = 1e-11, 1e-8
 _REFINABLE_ERROR = 1e-6  # up to here, the Gram matrix is accurate enough to refine with
+_MOST_SWAMPING = 1e-4  # about ten times the error that it leaves in predictions
 _FLOAT32_CONDITION = 1e3
 _MOST_REFINEMENTS = 6
 _SMALL, _LARGEST_DENSIFIED = 2**20, 2**24  # entries
@@ -84,6 +85,8 @@ class LeastSquares:
         norms = np.sqrt(squares.clip(0)) if centre else sizes
         self.live = np.flatnonzero(norms > design.epsilon * sizes)
         self._sizes, self._norms = sizes[self.live], norms[self.live]
+        if self.is_wide and not self.may_be_dense and len(self.live):
+            self._refuse_a_swamping_column()
         self._noise = max(2 * design.epsilon, 16 * _EPSILON * np.sqrt(len(self.live)))
         self._gram_noise = self._noise * np.max(self._sizes / self._norms, initial=0)
         if not self.is_wide:
@@ -91,6 +94,15 @@ class LeastSquares:
             self._gram, self.cross = matrix[:, self.live], matrix[:, n_columns:]
         # What the latest solve found, if it had no penalty: the rank, and a small matrix with X's singular values.
         self.rank, self.reduced = 0, np.zeros((1, 1))
+
+    def _refuse_a_swamping_column(self) -> None:
+        """With only the rows' Gram matrix to go on, one huge column rounds all the others away."""
+        ordinary = self._sizes[self._sizes <= 1000 * np.median(self._sizes)]
+        if _EPSILON * self._sizes.max() ** 2 > _MOST_SWAMPING * (ordinary @ ordinary):
+            raise ValueError(
+                f"Column {self.live[self._sizes.argmax()]} of this wide sparse X is millions of times larger than the "
+                "others, which would be lost in its rounding. Rescale it."
+            )
 
     def solve(self, alphas: Array, positive: bool = False) -> Array:
         """The coefficients, for one alpha per target."""
