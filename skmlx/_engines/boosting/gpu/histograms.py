@@ -14,7 +14,7 @@ from skmlx._runtime.cuda import DeviceArray, card, cuda, device_function, kernel
 
 THREADS = 1024
 BYTES_PER_COLUMN = 256 * 16
-_FEWEST_ROWS = 1024  # for a block, or clearing and flushing would outweigh them
+_FEWEST_ROWS = 2048  # for a block, or clearing and flushing would outweigh them
 
 
 def n_columns() -> int:
@@ -44,15 +44,10 @@ def _add_wide(shared: DeviceArray, cell: int, plane: int, value: int) -> None:
 
 
 @device_function
-def _flush(shared: DeviceArray, n_columns: int, n_words: int, n_features: int, histogram: DeviceArray) -> None:
-    """Add to a node's histogram, from the group's first feature. Four lanes in a row fill one 32-byte sector of it."""
-    plane = 256 * n_columns
-    for i in range(cuda.threadIdx.x, 2 * plane, cuda.blockDim.x):
-        column, bin_ = i >> 2 & 7 | i >> 9 & 24, (i >> 4 & 254) | (i >> 1 & 1)
-        cell, feature = 2 * plane * (i & 1) + bin_ * n_columns + column, column & 8 * n_words - 1
-        value = np.int64(shared[cell + plane]) << 32 | np.int64(shared[cell])
-        if value and feature < n_features:
-            cuda.atomic.add(histogram, 2 * (feature * BYTE_STRIDE + bin_) + (i & 1), value)
+def _take_wide(shared: DeviceArray, cell: int, plane: int) -> np.int64:
+    value = np.int64(shared[cell + plane]) << 32 | np.int64(shared[cell])
+    shared[cell] = shared[cell + plane] = 0
+    return value
 
 
 @kernel(max_threads=THREADS)
@@ -67,15 +62,16 @@ def build(tree: Tree, work: Work, bins: Bins, n_columns: int, n_words: int) -> N
     )
     share = max(_FEWEST_ROWS, (n_rows * n_groups + cuda.gridDim.x - 1) // cuda.gridDim.x)
     position, end = cuda.blockIdx.x * share, min((cuda.blockIdx.x + 1) * share, n_rows * n_groups)
+    if position >= end:
+        return
+    for cell in range(thread, 4 * plane, cuda.blockDim.x):
+        shared[cell] = 0
     while position < end:
         group, within = position // n_rows, position % n_rows
         job = work.jobs[last_at_or_before(work.jobs, state.n_jobs, within)]
         node = tree.nodes[job.built]
         start = node.start + within - job.offset
         stop, rows = min(node.stop, start + end - position), work.rows[row_buffer(node.depth)]
-        cuda.syncthreads()
-        for cell in range(thread, 4 * plane, cuda.blockDim.x):
-            shared[np.uint32(cell)] = 0
         cuda.syncthreads()
         for i in range(start + thread, stop, cuda.blockDim.x):
             row = rows[i]
@@ -89,7 +85,11 @@ def build(tree: Tree, work: Work, bins: Bins, n_columns: int, n_words: int) -> N
                     _add_wide(shared, cell, plane, gradient)
                     _add_wide(shared, cell + 2 * plane, plane, mass)
         cuda.syncthreads()
-        first = 8 * n_words * group
-        histogram = work.histograms[node.slot, 2 * first * BYTE_STRIDE :]
-        _flush(shared, n_columns, n_words, len(bins.features) - first, histogram)
+        for cell in range(thread, plane, cuda.blockDim.x):
+            gradient, mass = _take_wide(shared, cell, plane), _take_wide(shared, cell + 2 * plane, plane)
+            feature = 8 * n_words * group + (cell & 8 * n_words - 1)
+            if mass and feature < len(bins.features):
+                slot = feature * BYTE_STRIDE + np.int64(np.uint32(cell) // np.uint32(n_columns))
+                cuda.atomic.add(work.histograms, (node.slot, 2 * slot), gradient)
+                cuda.atomic.add(work.histograms, (node.slot, 2 * slot + 1), mass)
         position += stop - start

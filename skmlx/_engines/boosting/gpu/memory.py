@@ -14,7 +14,7 @@ JOB = record_type("built derived offset")
 # `offset` counts the chunks of the parents before this one.
 PARENT = record_type("node offset")
 
-PARTITION_CHUNK = 4096
+PARTITION_CHUNK = 2048
 
 
 class Bins(NamedTuple):

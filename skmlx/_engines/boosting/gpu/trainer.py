@@ -189,7 +189,7 @@ class GpuTrainer:
         build(tree, work, bins, n_columns, histograms.words_per_group(n_features))
         splits.search[blocks(2 * self._n_jobs * n_features, 1, 16), threads(splits.THREADS)](tree, work, bins.features)
         planner.plan[1, threads(planner.THREADS)](tree, work, bins.features)
-        n_blocks = blocks(self.training.n_rows + self._n_jobs * PARTITION_CHUNK, PARTITION_CHUNK)
+        n_blocks = blocks(self.training.n_rows + self._n_jobs * PARTITION_CHUNK, PARTITION_CHUNK, 4)
         partition.partition[n_blocks, threads(partition.THREADS)](tree, work, bins)
 
     def _launch_finish(self) -> None:
