@@ -32,6 +32,10 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         if cls.__module__.startswith("skmlx.") and not cls.__name__.startswith(("_", "Base")):
             cls.__module__ = cls.__module__.partition("._")[0]
 
+    def _set_parameters(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's `locals()`."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
     def _drop_cached(self) -> None:
         for name in [name for name in vars(self) if name.startswith("_cached_")]:
             delattr(self, name)

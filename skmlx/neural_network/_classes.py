@@ -118,7 +118,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         max_fun: int = 15000,
         n_jobs: int | None = None,
     ) -> None:
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+        self._set_parameters(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -216,7 +216,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         max_fun: int = 15000,
         n_jobs: int | None = None,
     ) -> None:
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+        self._set_parameters(locals())
 
     def _encode(self, y: Any, n_rows: int, classes: Array | None, *, reset: bool) -> tuple[Array, int, str]:
         targets = _check_y(self, y, n_rows, numeric=True).reshape(n_rows, -1)

@@ -82,10 +82,6 @@ class BaseTreeModel(Estimator):
     classes_: Any
     n_classes_: Any
 
-    def _set_parameters(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's `locals()`."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
-
     def __getstate__(self) -> dict[str, Any]:
         packed = {"_grove": pack(self._trees())} if self.__sklearn_is_fitted__() else {}
         return super().__getstate__() | packed

@@ -19,6 +19,13 @@ _WALKS_WORTH_A_THREAD = 20_000
 _NO_SUMS, _NO_LEAVES = np.empty((0, 1)), np.empty((0, 1), np.int32)
 
 
+def checked_trees(trees: range | None, n_trees: int) -> range:
+    """The trees to use, which are all of them by default."""
+    if trees and not (trees.step == 1 and trees.start >= 0 and trees.stop <= n_trees):
+        raise ValueError(f"The model has {n_trees} trees, so it cannot use {trees}.")
+    return range(n_trees) if trees is None else trees
+
+
 class Predictor:
     """Evaluates a store on rows that the input checks have passed: float arrays of any order, or canonical CSR.
 
@@ -27,7 +34,7 @@ class Predictor:
 
     def __init__(self, store: TreeStore, n_features: int, n_groups: int = 1) -> None:
         self._layout = layout = arrange(store, n_features)
-        self._all_trees, self._n_outputs = range(store.n_trees), n_groups * layout.values.shape[1]
+        self._n_trees, self._n_outputs = store.n_trees, n_groups * layout.values.shape[1]
         n_lines = len(layout.features) + 1
         tile_bytes = 8 * LANES * n_lines
         if len(store.feature) <= _SMALL_TREE_NODES * store.n_trees or store.n_trees == 1:
@@ -44,21 +51,14 @@ class Predictor:
         """Add the leaves' values to `out`, C float64 (n_rows, n_groups * n_values), in the order of the trees."""
         if out.shape != (X.shape[0], self._n_outputs) or not out.flags.c_contiguous:
             raise ValueError(f"The trees give {self._n_outputs} values a row, which must go to a C-ordered array.")
-        self._run(X, self._checked(trees), out, _NO_LEAVES, n_threads)
+        self._run(X, checked_trees(trees, self._n_trees), out, _NO_LEAVES, n_threads)
 
     def apply(self, X: Any, trees: range | None = None, n_threads: int = 1) -> Array:
         """The leaves that rows reach, int32 (n_rows, n_trees), counted from each tree's root."""
-        trees = self._checked(trees)
+        trees = checked_trees(trees, self._n_trees)
         leaves = np.empty((X.shape[0], len(trees)), np.int32)
         self._run(X, trees, _NO_SUMS, leaves, n_threads)
         return leaves
-
-    def _checked(self, trees: range | None) -> range:
-        if trees is None:
-            return self._all_trees
-        if trees and not (trees.step == 1 and trees.start >= 0 and trees.stop <= len(self._all_trees)):
-            raise ValueError(f"The model has {len(self._all_trees)} trees, so it cannot use {trees}.")
-        return trees
 
     def _run(self, X: Any, trees: range, sums: Array, leaves: Array, n_threads: int) -> None:
         n_rows, n_features = X.shape

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from skmlx._engines.trees.layout import arrange
+from skmlx._engines.trees.predict import checked_trees
 from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT, TreeStore
 from skmlx._runtime.cuda import DeviceArray, arrays, blocks, cuda, device_function, kernel, threads, to_device
 from skmlx._runtime.devices import is_device_array, to_host
@@ -82,18 +83,13 @@ class GpuPredictor:
         """`out` lives where X does."""
         if out.shape != (X.shape[0], self._n_outputs):
             raise ValueError(f"The model's trees are damaged: they give {self._n_outputs} values a row.")
-        self._run(X, self._checked(trees), out, n_threads)
+        self._run(X, checked_trees(trees, self._n_trees), out, n_threads)
 
     def apply(self, X: Any, trees: range | None = None, n_threads: int = 1) -> Any:
-        trees = self._checked(trees)
+        trees = checked_trees(trees, self._n_trees)
         leaves = (arrays() if is_device_array(X) else np).empty((X.shape[0], len(trees)), np.int32)
         self._run(X, trees, leaves, n_threads)
         return leaves
-
-    def _checked(self, trees: range | None) -> range:
-        if trees and not (trees.step == 1 and trees.start >= 0 and trees.stop <= self._n_trees):
-            raise ValueError(f"The model has {self._n_trees} trees, so it cannot use {trees}.")
-        return range(self._n_trees) if trees is None else trees
 
     def _run(self, X: Any, trees: range, out: Any, n_threads: int) -> None:
         if sparse.issparse(X):

@@ -101,9 +101,6 @@ class BaseBooster(Estimator):
                     f"Column {j} has categories that the earlier fit lacked, such as {new.item(0)!r}. Fit afresh."
                 )
 
-    def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
-
     def _n_threads(self) -> int:
         return thread_count(self.n_jobs or None)  # XGBoost's 0 means all
 

@@ -124,7 +124,7 @@ class HistGradientBoostingRegressor(HostScoreMixin, RegressorMixin, BaseHistBoos
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
-        self._store_parameters(locals())
+        self._set_parameters(locals())
 
     def _read_targets(self, y: Any, n_rows: int, *, reset: bool) -> Array:
         self.n_trees_per_iteration_ = 1
@@ -188,7 +188,7 @@ class HistGradientBoostingClassifier(HostScoreMixin, ClassifierMixin, BaseHistBo
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
-        self._store_parameters(locals())
+        self._set_parameters(locals())
 
     def _read_targets(self, y: Any, n_rows: int, *, reset: bool) -> Array:
         classes, numbers = read_labels(self, y, n_rows)

@@ -152,7 +152,7 @@ class XGBRegressor(HostScoreMixin, RegressorMixin, BaseXGBooster):
         quantile_alpha: Any = None,
         tweedie_variance_power: float | None = None,
     ) -> None:
-        self._store_parameters(locals())
+        self._set_parameters(locals())
 
     def _read_targets(self, y: Any, n_rows: int, *, reset: bool) -> Array:
         return check_target(self, on_host(y), n_rows, numeric=True, multi_output=True).reshape(n_rows, -1)
@@ -237,7 +237,7 @@ class XGBClassifier(HostScoreMixin, ClassifierMixin, BaseXGBooster):
         quantile_alpha: Any = None,
         tweedie_variance_power: float | None = None,
     ) -> None:
-        self._store_parameters(locals())
+        self._set_parameters(locals())
 
     @property
     def n_classes_(self) -> int:
