@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from skmlx._runtime.jit import Array, inline
+from skmlx._runtime.jit import inline
 
 
 class Penalty(NamedTuple):
@@ -16,11 +14,6 @@ class Penalty(NamedTuple):
 
 def elastic_net(strength: float, l1_ratio: float) -> Penalty:
     return Penalty(float(strength * l1_ratio), float(strength * (1.0 - l1_ratio)))
-
-
-def penalty_value(penalty: Penalty, coef: Array) -> float:
-    value = 0.5 * penalty.l2 * np.vdot(coef, coef)
-    return float(value + penalty.l1 * np.abs(coef).sum() if penalty.l1 else value)
 
 
 @inline

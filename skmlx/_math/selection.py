@@ -9,7 +9,7 @@ from skmlx._runtime.jit import Array, helper, inline
 
 
 @inline
-def _partition(keys: Array, rows: Array, start: int, stop: int, pivot: float) -> Any:
+def partition(keys: Array, rows: Array, start: int, stop: int, pivot: Any) -> Any:
     """Move the keys below the pivot to the front, without branches, and return where the others begin."""
     boundary = np.uint64(start)
     for position in range(np.uint64(start), np.uint64(stop)):
@@ -31,8 +31,8 @@ def split_at_rank(keys: Array, rows: Array, rank: int) -> None:
         a = keys[start + (np.int64(state >> np.uint64(43)) * size >> 21)]
         b = keys[start + (np.int64(state >> np.uint64(22) & np.uint64(2**21 - 1)) * size >> 21)]
         pivot = max(min(a, b), min(max(a, b), keys[rank]))
-        boundary = _partition(keys, rows, start, stop, pivot)
+        boundary = partition(keys, rows, start, stop, pivot)
         if boundary == start:  # the pivot is the least key: set aside all that equal it
-            start = _partition(keys, rows, start, stop, np.nextafter(pivot, np.inf)) if pivot < np.inf else stop
+            start = partition(keys, rows, start, stop, np.nextafter(pivot, np.inf)) if pivot < np.inf else stop
         else:
             start, stop = select(boundary < rank, boundary, start), select(boundary < rank, stop, boundary)

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from skmlx._engines.text.spans import Spans
+from skmlx._math.selection import partition
 from skmlx._math.streams import below
-from skmlx._runtime.jit import Array, helper, inline, kernel
+from skmlx._runtime.jit import Array, inline, kernel
 from skmlx._runtime.simd import lane, load, reinterpret, shuffle
 
 
@@ -25,18 +26,6 @@ def _sort_key(text: Array, start: int, length: int) -> Any:
     return (big_endian & ~(~np.uint64(0) >> np.uint64(8 * min(length, 7)))) | np.uint64(min(length, 8))
 
 
-@helper
-def _move_forward(keys: Array, order: Array, low: int, high: int, limit: Any) -> int:
-    """Put the keys below `limit` first, without branching on them, and return where they end."""
-    front = np.uint64(low)
-    for i in range(np.uint64(low), np.uint64(high)):
-        key, term = keys[i], order[i]
-        keys[i], order[i] = keys[front], order[front]
-        keys[front], order[front] = key, term
-        front += np.uint64(key < limit)
-    return np.int64(front)  # type: ignore[return-value]
-
-
 @kernel
 def _sort(text: Array, starts: Array, stops: Array, keys: Array, stack: Array, order: Array) -> None:
     """Permute `order`. The stack holds ranges whose strings share their first `depth` bytes."""
@@ -49,10 +38,10 @@ def _sort(text: Array, starts: Array, stops: Array, keys: Array, stack: Array, o
             low, high, depth = stack[height, 0], stack[height, 1], stack[height, 2]
             continue
         pivot = keys[low + below(low, high + depth, high - low)]
-        middle = _move_forward(keys, order, low, high, pivot)
+        middle = partition(keys, order, low, high, pivot)
         pivot_is_least = middle == low
         if pivot_is_least:
-            middle = _move_forward(keys, order, low, high, pivot + np.uint64(1))
+            middle = partition(keys, order, low, high, pivot + np.uint64(1))
         if high - middle > 1:
             stack[height, 0], stack[height, 1], stack[height, 2] = middle, high, depth
             height += 1

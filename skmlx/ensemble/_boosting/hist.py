@@ -11,7 +11,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from skmlx._base.device import HostScoreMixin, like_input, on_host, read_labels
 from skmlx._base.inputs import check_target
 from skmlx._base.sklearn_private import Interval, StrOptions, sklearn_losses
-from skmlx._base.sklearn_private_ensemble import BaseHistGradientBoosting
+from skmlx._base.sklearn_trees import BaseHistGradientBoosting
 from skmlx._runtime.jit import Array
 from skmlx.ensemble._boosting.base import class_numbers, class_probabilities, renumbered, squeezed
 from skmlx.ensemble._boosting.hist_base import BaseHistBooster
