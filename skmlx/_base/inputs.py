@@ -1,5 +1,9 @@
-"""The boundary between what users hold and what kernels index. Nothing here modifies its input."""
+"""The boundary between what users hold and what kernels index. Nothing here modifies its input.
 
+Input may be `Remote`. Each piece is then checked where it lives, and the result is remote too.
+"""
+
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,6 +16,7 @@ from skmlx._base.frames import column_names, is_frame, is_sparse_frame, numeric_
 from skmlx._base.sklearn_private import check_feature_names, check_sample_weight, check_y
 from skmlx._base.sparse_input import canonical, check_structure
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import Remote, collect, each, rows_at, unpacked
 
 FLOATS = (np.float64, np.float32)
 
@@ -48,7 +53,7 @@ def check_names(estimator: Any, X: Any, *, reset: bool) -> None:
             return
     elif not reset and column_names(X) == attributes["feature_names_in_"].tolist():
         return
-    check_feature_names(estimator, X, reset=reset)
+    check_feature_names(estimator, rows_at(X, np.arange(0)) if type(X) is Remote else X, reset=reset)
 
 
 def _is_ready(values: Any, shape: tuple[int, ...], dtypes: tuple[type, ...], finite: bool | str, min_rows: int) -> bool:
@@ -86,6 +91,11 @@ def check_matrix(
                 return X
         else:
             check_structure(X)
+    elif type(X) is Remote:
+        if len(X) < min_rows:
+            raise ValueError(f"Found {name} with {len(X)} sample(s) while a minimum of {min_rows} is required.")
+        options = {"accept_sparse": accept_sparse, "dtypes": dtypes, "finite": finite, "name": name}
+        return each(functools.partial(check_matrix, **options), X, type(estimator).__name__)
     elif is_frame(X):
         X = X.sparse.to_coo() if accept_sparse and is_sparse_frame(X) else numeric_matrix(X)
         return check_matrix(
@@ -121,6 +131,9 @@ def check_target(estimator: Any, y: Any, n_rows: int, *, numeric: bool = False, 
     """A finite, dense y with one entry or row for each row of X; float64 if `numeric`."""
     if y is None:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    if type(y) is Remote:  # its pieces were cut to match X's
+        check = functools.partial(check_target, numeric=numeric, multi_output=multi_output)
+        return each(check, type(estimator).__name__, y, each(lambda part: part.shape[0], y))
     if sparse.issparse(y) and multi_output:
         check_structure(y)
         y = y.toarray()
@@ -134,6 +147,10 @@ def check_target(estimator: Any, y: Any, n_rows: int, *, numeric: bool = False, 
 
 def encode_labels(y: Array) -> tuple[Array, Array]:
     """The sorted classes of a checked 1-D target, and each row's class number."""
+    if isinstance(y, Remote):
+        found, numbers = unpacked(each(encode_labels, y), 2)
+        classes = np.unique(np.concatenate(collect(np.asarray, found)))
+        return classes, each(lambda own, numbers: np.searchsorted(classes, own)[numbers], found, numbers)
     if y.dtype.kind in "biuf" and len(y) and y.min() >= 0 and y.max() < min(len(y) // 2, 2**16):
         numbers = y.astype(np.intp)
         if y.dtype.kind != "f" or (numbers == y).all():
@@ -158,9 +175,18 @@ def check_weights(sample_weight: Any, X: Any) -> Array | None:
     """Contiguous float64 weights that are finite, not negative and not all zero; None stays None."""
     if sample_weight is None:
         return None
+    weights = each(_weights_for, sample_weight, X)
+    if not weights.max():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return weights
+
+
+def _weights_for(sample_weight: Any, X: Any) -> Array:
     if np.isscalar(sample_weight):
         sample_weight = np.full(X.shape[0], sample_weight)  # so that it is checked like any other
-    return check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+    return check_sample_weight(
+        sample_weight, X, dtype=np.float64, ensure_non_negative=True, allow_all_zero_weights=True
+    )
 
 
 def draw_seed(random_state: Any) -> int:

@@ -1,0 +1,51 @@
+"""What a partition may be: an array, a sparse matrix, or a pandas frame or series."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+
+class Outline(NamedTuple):
+    n_rows: int
+    form: str  # what all the partitions of a table must share
+
+
+def outline(part: Any) -> Outline:
+    if isinstance(part, pd.DataFrame):
+        return Outline(len(part), f"a frame with columns {part.columns.tolist()}")
+    if not (sparse.issparse(part) or isinstance(part, np.ndarray | pd.Series)) or not part.ndim:
+        raise TypeError(f"Tables must be in NumPy arrays, SciPy sparse matrices or pandas, not {type(part).__name__}.")
+    return Outline(
+        part.shape[0], f"{'sparse' if sparse.issparse(part) else 'dense'} with rows of shape {part.shape[1:]}"
+    )
+
+
+def rows_between(part: Any, start: int, stop: int) -> Any:
+    """A view, where the container allows one."""
+    if stop - start == part.shape[0]:
+        return part
+    return (part.tocsr() if sparse.issparse(part) else getattr(part, "iloc", part))[start:stop]
+
+
+def joined(parts: list[Any]) -> Any:
+    parts = [part for part in parts if part.shape[0]] or parts[:1]  # an empty part may have other types
+    if len(parts) == 1:
+        return parts[0]
+    if sparse.issparse(parts[0]):
+        return sparse.vstack(parts, format="csr")
+    if isinstance(parts[0], pd.DataFrame | pd.Series):
+        return pd.concat(parts)
+    return (np.ma if any(isinstance(part, np.ma.MaskedArray) for part in parts) else np).concatenate(parts)
+
+
+def by_rows(table: Any) -> Any:
+    """A Dask collection whose every partition has all the columns."""
+    return table.rechunk(dict.fromkeys(range(1, table.ndim), -1)) if hasattr(table, "chunks") else table
+
+
+def blocks_of(table: Any) -> list[Any]:
+    """The partitions, delayed. Not optimised, columns of one frame share its tasks, and so its order of rows."""
+    blocks = by_rows(table).to_delayed(optimize_graph=False)
+    return blocks.ravel().tolist() if isinstance(blocks, np.ndarray) else blocks
