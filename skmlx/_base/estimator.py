@@ -4,12 +4,15 @@ A pickle holds public classes, plain arrays and containers, and one format numbe
 and change freely, and only a change in what the attributes mean needs a new format and a migration.
 """
 
+import abc
 import functools
+import operator
 import warnings
 from collections.abc import Callable
 from numbers import Integral
 from typing import Any, ClassVar
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin
 
@@ -19,9 +22,39 @@ from skmlx._runtime.devices import gpu_problem
 FORMAT = 1
 DEVICE = [StrOptions({"cpu", "cuda"})]
 N_JOBS = [Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right"), None]
+_PYTHON_TYPES = {"i": int, "u": int, "f": float, "b": bool}
 
 
-class Estimator(CallbackSupportMixin, BaseEstimator):
+def _widened(parameter: Any) -> Any:
+    """NumPy's numbers as Python's, since `np.uint8(200) * 2` is 144. Anything else is the same object, for `clone`."""
+    if isinstance(parameter, np.generic):
+        return _PYTHON_TYPES[kind](parameter) if (kind := parameter.dtype.kind) in _PYTHON_TYPES else parameter
+    if type(parameter) in (tuple, list) and any(isinstance(item, np.number) for item in parameter):
+        items = type(parameter)(map(_widened, parameter))
+        return parameter if all(map(operator.is_, items, parameter)) else items
+    if type(parameter) is np.ndarray and parameter.ndim == 1 and parameter.dtype.kind in "iu":
+        return parameter.astype(np.int64) if parameter.itemsize < 8 else parameter
+    return parameter
+
+
+STANDS_IN_FOR: dict[type, type] = {}  # our classes and their namesakes, while `patch_sklearn` is in force
+
+
+class StandIn(abc.ABCMeta):
+    """Under the patch, a script's `isinstance(model, Ridge)` must still hold for a real `Ridge` that it loaded."""
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return type.__instancecheck__(cls, instance) or isinstance(instance, STANDS_IN_FOR.get(cls, ()))
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return type.__subclasscheck__(cls, subclass) or issubclass(subclass, STANDS_IN_FOR.get(cls, ()))
+
+
+def _as_stored(name: str, value: Any) -> Any:
+    return value if name[0] == "_" or name[-1] == "_" else _widened(value)
+
+
+class Estimator(CallbackSupportMixin, BaseEstimator, metaclass=StandIn):
     """Attributes named `_cached_*` are left out of pickles, and dropped by `_drop_cached`."""
 
     # Attributes that hold a private NamedTuple, which is pickled as a dict of its fields.
@@ -32,9 +65,12 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         if cls.__module__.startswith("skmlx.") and not cls.__name__.startswith(("_", "Base")):
             cls.__module__ = cls.__module__.partition("._")[0]
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, _as_stored(name, value))
+
     def _set_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()`."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: _widened(value) for name, value in arguments.items() if name != "self"})
 
     def _drop_cached(self) -> None:
         for name in [name for name in vars(self) if name.startswith("_cached_")]:
@@ -46,6 +82,8 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         return state | {"_skmlx_format": FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_skmlx_format" not in state:
+            return _restore_namesake(self, state)
         state = dict(state)
         if (found := state.pop("_skmlx_format")) > FORMAT:
             raise ValueError(
@@ -56,7 +94,19 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         if state.get("device") == "cuda" and "n_features_in_" in state and gpu_problem():
             warnings.warn(f"No usable GPU: this {type(self).__name__} now has device='cpu'.", stacklevel=2)
             state["device"] = "cpu"
-        self.__dict__.update(state)
+        self.__dict__.update({name: _as_stored(name, value) for name, value in state.items()})
+
+
+def _restore_namesake(model: Any, state: dict[str, Any]) -> None:
+    """A real scikit-learn model reaches our class when the patch has taken the name that it was saved under."""
+    if type(model) not in STANDS_IN_FOR:
+        raise ValueError(
+            f"This {type(model).__name__} was saved as a subclass of a scikit-learn estimator, but now derives from "
+            "skmlx's. Load it without the patch."
+        )
+    vars(model).clear()
+    model.__class__ = STANDS_IN_FOR[type(model)]
+    model.__setstate__(state)
 
 
 def all_or_nothing(fit: Callable[..., Any]) -> Any:
