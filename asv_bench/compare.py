@@ -6,18 +6,19 @@ python asv_bench/compare.py boosting.BoostingFit --cases adult wide --libraries 
 import argparse
 import importlib
 import inspect
-import time
+import itertools
+
+from survey.measure import warm_seconds
 
 
 def best_seconds(method, case, library, repeats):
     number = getattr(method, "number", 1)
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
+
+    def calls():
         for _ in range(number):
             method(case, library)
-        times.append((time.perf_counter() - start) / number)
-    return min(times)
+
+    return min(itertools.islice(warm_seconds(calls), repeats)) / number
 
 
 def measure(benchmark_class, case, libraries, repeats):
@@ -33,7 +34,7 @@ def measure(benchmark_class, case, libraries, repeats):
             method = getattr(benchmark, name)
             if name.startswith("time_"):
                 results.setdefault(name, {})[library] = best_seconds(method, case, library, repeats)
-            elif name.startswith("track_"):
+            elif name.startswith("track_") and name != "track_memory":  # that needs a process of its own
                 results.setdefault(name, {})[library] = method(case, library)
     return results
 

@@ -1,18 +1,9 @@
 """Histogram boosting beside XGBoost, LightGBM and scikit-learn: 100 rounds at a rate of 0.1, on every core."""
 
-import ctypes
-import gc
 import importlib
-import os
-import subprocess
-import sys
-import tempfile
-import threading
-import time
 
 import joblib
 import numpy as np
-import psutil
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.datasets import load_digits, make_classification, make_friedman1
@@ -106,52 +97,3 @@ class BoostingFit(_Boosting, Fit):
 
 class BoostingPredict(_Boosting, Predict):
     params = [["500k x 28", "leaf-wise 500k x 28", "10 classes 20k x 28", "flights", "sparse text"], LIBRARIES]
-
-
-class BoostingMemory(_Boosting):
-    params = [["500k x 28", "leaf-wise 500k x 28", "flights", "wide 2k x 500", "sparse 100k x 2000"], LIBRARIES]
-    param_names = ["case", "library"]
-    timeout = 600
-
-    def setup(self, case, library):
-        self.model, self.data = self.make(case, library), self.load(case)
-        self.make(case, library).fit(self.data.X[:200], self.data.y[:200])  # load the library's code
-
-    def track_fit_memory(self, case, library):
-        """How far the resident set rises during the fit. asv's own peak would be that of making the data."""
-        gc.collect()
-        ctypes.CDLL(None).malloc_trim(0)  # or the fit would reuse freed pages unseen
-        process, fit = psutil.Process(), threading.Thread(target=self.model.fit, args=(self.data.X, self.data.y))
-        peak = before = process.memory_info().rss
-        fit.start()
-        while fit.is_alive():
-            peak = max(peak, process.memory_info().rss)
-            time.sleep(0.001)
-        return (peak - before) / 1e6
-
-    track_fit_memory.unit = "MB"
-
-
-class BoostingProcess:
-    """A whole process that imports, fits a small model and predicts."""
-
-    params = [["warm cache", "empty cache"], ["skmlx", "sklearn"]]
-    param_names = ["case", "library"]
-    number, rounds, repeat, warmup_time, timeout = 1, 1, 3, 0, 600
-
-    def setup(self, case, library):
-        self.code = (
-            f"from {library}.ensemble import HistGradientBoostingClassifier as Booster\n"
-            "from sklearn.datasets import load_breast_cancer\n"
-            "X, y = load_breast_cancer(return_X_y=True)\n"
-            "Booster().fit(X, y).predict(X)"
-        )
-        if case == "warm cache":
-            self.run()
-
-    def run(self, **environment):
-        subprocess.run([sys.executable, "-c", self.code], env=os.environ | environment, check=True)
-
-    def time_process(self, case, library):
-        with tempfile.TemporaryDirectory() as empty:
-            self.run(**({"SKMLX_CACHE_DIR": empty} if case == "empty cache" else {}))

@@ -64,5 +64,6 @@ class GpuBoostingPredict(_GpuBoosting, Predict):
 
     def time_batch(self, case, library):
         """XGBoost's own fastest way, which leaves the result on the card."""
-        predict = self.fitted.predict_proba if library == "skmlx" else self.fitted.get_booster().inplace_predict
+        model = self.fitted()
+        predict = model.predict_proba if library == "skmlx" else model.get_booster().inplace_predict
         finished(predict(self.data.X_test))

@@ -1,14 +1,12 @@
-"""PCA and the truncated SVD."""
-
-import importlib
-import importlib.util
-import tracemalloc
+"""PCA, the truncated SVD and probabilistic PCA."""
 
 import numpy as np
 from scipy import sparse
+from sklearn.metrics import r2_score
 
-from .common import Fit, Split
+from .common import Fit, Predict, Split, peer
 
+RANK = 5
 CASES = {  # the model, the shape, parameters
     "200k_x_50": ("PCA", (200_000, 50), dict(n_components=10)),
     "float32_20k_x_784": ("PCA", (20_000, 784), dict(n_components=50)),
@@ -21,8 +19,8 @@ CASES = {  # the model, the shape, parameters
 }
 
 
-class Decomposition(Fit):
-    params = [list(CASES), ["skmlx", "sklearn", "sklearnex"]]
+class Decomposition(Fit, Predict):
+    params, method = [list(CASES), ["skmlx", "sklearn", "sklearnex"]], "transform"
 
     @staticmethod
     def load(case):
@@ -36,23 +34,47 @@ class Decomposition(Fit):
 
     def make(self, case, library):
         name, _, params = CASES[case]
-        if library == "sklearnex" and (name != "PCA" or "sparse" in case or not importlib.util.find_spec(library)):
+        if library == "sklearnex" and (name != "PCA" or "sparse" in case):
             raise NotImplementedError
-        return getattr(importlib.import_module(f"{library}.decomposition"), name)(random_state=0, **params)
+        return getattr(peer(f"{library}.decomposition"), name)(random_state=0, **params)
 
     def quality(self, model, data):
         return model.explained_variance_ratio_.sum()
 
-    def time_transform(self, case, library):
-        self.fitted.transform(self.data.X)
 
-    def track_peak(self, case, library):
-        if library == "sklearnex":
-            return np.nan  # its allocations are not traced
-        tracemalloc.start()
-        self.model.fit(self.data.X)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return peak / 2**20
+class Imputer:
+    """Fills the holes of rows by `ProbabilisticPCA`, or by scikit-learn's way to the same end."""
 
-    track_peak.unit = "MiB"
+    def __init__(self, library):
+        if library == "skmlx":
+            self.model = peer("skmlx.decomposition").ProbabilisticPCA(RANK, random_state=0)
+            self.impute = self.model.impute
+        else:
+            peer("sklearn.experimental.enable_iterative_imputer")
+            self.model = peer("sklearn.impute").IterativeImputer(random_state=0)
+            self.impute = self.model.transform
+
+    def fit(self, X, y):
+        self.model.fit(X)
+        return self
+
+
+class MissingValues(Fit, Predict):
+    """A fifth of the entries are hidden. Quality is the R2 of those that are filled in, in held-out rows."""
+
+    shapes = {"10k_x_20": (10_000, 20), "2k_x_60": (2000, 60), "300_x_10": (300, 10)}
+    params, method = [list(shapes), ["skmlx", "sklearn"]], "impute"
+
+    @classmethod
+    def load(cls, case):
+        rng, (n, d) = np.random.default_rng(0), cls.shapes[case]
+        whole = rng.normal(size=(2 * n, RANK)) @ rng.normal(size=(RANK, d)) + rng.normal(size=(2 * n, d))
+        X = np.where(rng.random(whole.shape) < 0.2, np.nan, whole)
+        return Split(X[:n], X[n:], None, whole[n:])
+
+    def make(self, case, library):
+        return Imputer(library)
+
+    def quality(self, model, data):
+        hidden = np.isnan(data.X_test)
+        return r2_score(data.y_test[hidden], model.impute(data.X_test)[hidden])

@@ -6,10 +6,10 @@ from sklearn.model_selection import train_test_split
 from skmlx.ensemble import DistilledClassifier, HistGradientBoostingClassifier
 from skmlx.tree import DecisionTreeClassifier
 
-from .common import real_table
+from .common import Benchmark, memory_rise, real_table, tracked
 
 
-class Distillation:
+class Distillation(Benchmark):
     params = [
         ["adult", "bank_marketing", "covertype_sample"],
         ["labels_alone", "distilled", "distilled_with_unlabelled", "teacher"],
@@ -19,17 +19,26 @@ class Distillation:
     def setup(self, case, training):
         X, self.y = real_table(case)
         self.X = X.apply(lambda column: column.cat.codes if column.dtype == "category" else column).to_numpy(float)
+        self.fit(training, 0)
 
-    def accuracy(self, training, seed):
+    def fit(self, training, seed):
+        """The fitted model, and the held-out rows."""
         X, X_test, y, y_test = train_test_split(self.X, self.y, test_size=0.25, random_state=seed)
         X, X_unlabelled, y, _ = train_test_split(X, y, train_size=0.2, random_state=seed)
         teacher = HistGradientBoostingClassifier(random_state=seed)
         student = DecisionTreeClassifier(criterion="log_loss", max_leaf_nodes=64, random_state=seed)
         model = {"labels_alone": student, "teacher": teacher}.get(training, DistilledClassifier(teacher, student))
         extra = {"X_unlabelled": X_unlabelled} if training == "distilled_with_unlabelled" else {}
-        return model.fit(X, y, **extra).score(X_test, y_test)
+        return model.fit(X, y, **extra), (X_test, y_test)
 
-    def track_accuracy(self, case, training):
-        return float(np.mean([self.accuracy(training, seed) for seed in range(5)]))
+    def time_fit(self, case, training):
+        self.fit(training, 0)
 
-    track_accuracy.unit = "held-out accuracy, mean of 5 splits"
+    @tracked("bytes")
+    def track_memory(self, case, training):
+        return memory_rise(lambda: self.fit(training, 0))
+
+    @tracked("held-out accuracy, mean of 5 splits")
+    def track_quality(self, case, training):
+        fits = (self.fit(training, seed) for seed in range(5))
+        return float(np.mean([model.score(*held_out) for model, held_out in fits]))

@@ -8,7 +8,7 @@ from skmlx._runtime.devices import gpu_problem
 from skmlx.cluster import KMeans
 from skmlx.neighbors import NearestNeighbors
 
-from .neighbors import peer
+from .common import peer
 
 
 @functools.lru_cache(1)

@@ -3,8 +3,7 @@
 from sklearn.datasets import make_blobs
 from sklearn.feature_extraction.image import grid_to_graph
 
-from .common import Fit, Split
-from .neighbors import peer
+from .common import Fit, Split, peer
 
 SHAPES = {"10000x2": (10_000, 2), "10000x16": (10_000, 16), "4000x200": (4000, 200), "300x8": (300, 8)}
 CASES = [f"{linkage}_{shape}" for linkage in ("ward", "centroid", "single", "average", "complete") for shape in SHAPES]
@@ -37,5 +36,11 @@ class Agglomerate(Fit):
         params = dict(linkage=linkage, connectivity=grid_to_graph(200, 200) if shape == "image" else None)
         return peer(f"{library}.cluster").AgglomerativeClustering(20, compute_distances=True, **params)
 
+    def warm_up(self, model, data):
+        if getattr(model, "connectivity", None) is not None:
+            model.set_params(connectivity=grid_to_graph(20, 200))
+        super().warm_up(model, data)
+
     def quality(self, model, data):
+        """The mean height of the merges, on which exact algorithms agree."""
         return model.distances_.mean()

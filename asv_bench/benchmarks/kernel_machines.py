@@ -5,8 +5,7 @@ from sklearn.datasets import load_digits, make_classification, make_friedman1
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import scale
 
-from .common import Fit, Predict, hold_out, real_table
-from .neighbors import peer
+from .common import Fit, Predict, hold_out, peer, real_table
 
 
 def classes(n_rows, n_features):

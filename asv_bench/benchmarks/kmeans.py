@@ -5,8 +5,8 @@ from sklearn.datasets import make_blobs
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import pairwise_distances_argmin_min
 
-from .common import Fit, Predict, Split, real_table
-from .neighbors import fashion_mnist, peer
+from .common import Fit, Predict, Split, peer, real_table
+from .neighbors import fashion_mnist
 
 
 def blobs(n_rows, n_features, n_blobs, spread):

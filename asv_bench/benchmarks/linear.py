@@ -3,7 +3,6 @@
 A case is "model/data". Quality is the training objective (lower is better), or for SGD the held-out score.
 """
 
-import importlib
 import warnings
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy import sparse, special
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits, make_classification
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from .common import Fit, Predict, Split, real_table
+from .common import Fit, Predict, Split, peer, real_table
 
 warnings.simplefilter("ignore")  # the peers often stop at max_iter
 
@@ -131,10 +130,7 @@ class _Linear:
         if library in _OFFERED and name not in _OFFERED[library]:
             raise NotImplementedError
         module = library if library == "skglm" else f"{library}.{'svm' if name == 'LinearSVC' else 'linear_model'}"
-        try:
-            return getattr(importlib.import_module(module), name)(**params)
-        except ImportError as error:
-            raise NotImplementedError from error
+        return getattr(peer(module), name)(**params)
 
 
 class _Convex(_Linear):

@@ -1,15 +1,15 @@
 """Exact nearest neighbours, beside scikit-learn, scikit-learn-intelex, faiss's flat index, pykdtree and SciPy."""
 
 import gzip
-import importlib
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse, spatial
+from scipy import spatial
 from sklearn.datasets import make_blobs
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.neighbors import NearestNeighbors
 
-from .common import Comparison, Split, real_table
+from .common import Fit, Predict, Split, memory_rise, peer, real_table, tracked
 
 K = 10
 
@@ -19,13 +19,6 @@ def fashion_mnist(part):
     if not path.exists():
         raise NotImplementedError("Debian's dataset-fashion-mnist is not installed")
     return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16).reshape(-1, 784).astype(np.float32)
-
-
-def peer(name):
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise NotImplementedError(f"{name} is not installed") from error
 
 
 def normal(n_rows, n_queries, n_features):
@@ -76,7 +69,8 @@ class Tree:
         return self.tree.query(X, K, **self.options)
 
 
-class Search(Comparison):
+class Search(Fit, Predict):
+    method = "kneighbors"
     params = [list(CASES), ["skmlx", "sklearn", "sklearnex", "faiss", "pykdtree", "scipy"]]
 
     @staticmethod
@@ -93,18 +87,14 @@ class Search(Comparison):
             return peer(f"{library}.neighbors").NearestNeighbors(n_neighbors=K, metric=metric, n_jobs=-1)
         raise NotImplementedError
 
-    def setup(self, case, library):
-        super().setup(case, library)
-        self.query = self.data.X_test[:1]
-        self.fitted.kneighbors(self.data.X_test[: 2048 if sparse.issparse(self.query) or case == "tree" else 64])
+    def quality(self, model, data):
+        """The share of the true neighbours that are found, for 200 queries."""
+        queries, metric = data.X_test[:200], CASES[self.case][0]
+        exact = NearestNeighbors(n_neighbors=K, metric=metric, algorithm="brute").fit(data.X.astype(np.float64))
+        pairs = zip(model.kneighbors(queries)[1], exact.kneighbors(queries.astype(np.float64))[1], strict=True)
+        return np.mean([np.isin(found, true).mean() for found, true in pairs])
 
-    def time_build(self, case, library):
-        self.model.fit(self.data.X, None)
-
-    def time_queries(self, case, library):
-        self.fitted.kneighbors(self.data.X_test)
-
-    def time_one_query(self, case, library):
-        self.fitted.kneighbors(self.query)
-
-    time_one_query.number = 10
+    @tracked("bytes")
+    def track_memory(self, case, library):
+        """Of the index and the search together."""
+        return memory_rise(lambda: self.model.fit(self.data.X, None).kneighbors(self.data.X_test))

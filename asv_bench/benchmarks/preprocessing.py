@@ -1,15 +1,12 @@
 """Scalers and polynomial features."""
 
-import functools
-
 import numpy as np
 import pandas as pd
-import sklearn.preprocessing
 from scipy import sparse
 
-import skmlx.preprocessing
+from .common import Fit, Predict, Split, first_rows, peer
 
-LIBRARIES = {"skmlx": skmlx.preprocessing, "sklearn": sklearn.preprocessing}
+LIBRARIES = ["skmlx", "sklearn"]
 MATRICES = {
     "200k_x_50": lambda rng: rng.random((200_000, 50)),
     "float32_20k_x_784": lambda rng: rng.random((20_000, 784), np.float32),
@@ -22,37 +19,35 @@ MATRICES = {
 }
 
 
-@functools.lru_cache(1)
-def matrix(name):
-    return MATRICES[name](np.random.default_rng(0))
+class _Transformer(Fit, Predict):
+    method = "transform"
+
+    @staticmethod
+    def load(case):
+        X = MATRICES[case](np.random.default_rng(0))
+        return Split(X, X, None, None)
+
+    def quality(self, model, data):
+        """The mean size of an output, on which the libraries must agree."""
+        return abs(model.transform(first_rows(data.X_test, 100))).mean()
 
 
-class Standard:
-    params, param_names = [[name for name in MATRICES if name != "50k_x_20"], list(LIBRARIES)], ["case", "library"]
+class Standard(_Transformer):
+    params = [[name for name in MATRICES if name != "50k_x_20"], LIBRARIES]
 
-    def make(self, case, module):
-        return module.StandardScaler(with_mean="sparse" not in case)
-
-    def setup(self, case, library):
-        self.X, self.model = matrix(case), self.make(case, LIBRARIES[library])
-        self.model.fit_transform(self.X)
-
-    def time_fit(self, case, library):
-        self.model.fit(self.X)
-
-    def time_transform(self, case, library):
-        self.model.transform(self.X)
+    def make(self, case, library):
+        return peer(f"{library}.preprocessing").StandardScaler(with_mean="sparse" not in case)
 
 
-class MinMax(Standard):
-    params = [Standard.params[0][:-1], list(LIBRARIES)]
+class MinMax(_Transformer):
+    params = [Standard.params[0][:-1], LIBRARIES]
 
-    def make(self, case, module):
-        return module.MinMaxScaler()
+    def make(self, case, library):
+        return peer(f"{library}.preprocessing").MinMaxScaler()
 
 
-class Polynomial(Standard):
-    params = [["1k_x_10", "50k_x_20", "1m_x_3", "sparse_100k_x_5k"], list(LIBRARIES)]
+class Polynomial(_Transformer):
+    params = [["1k_x_10", "50k_x_20", "1m_x_3", "sparse_100k_x_5k"], LIBRARIES]
 
-    def make(self, case, module):
-        return module.PolynomialFeatures()
+    def make(self, case, library):
+        return peer(f"{library}.preprocessing").PolynomialFeatures()

@@ -5,14 +5,11 @@ import gzip
 import re
 from pathlib import Path
 
+import joblib
 import numpy as np
 from scipy import stats
-from sklearn.feature_extraction import text as sklearn_text
 
-from skmlx._runtime.threads import thread_count
-from skmlx.feature_extraction import text
-
-from .common import real_table
+from .common import Fit, Predict, Split, peer, real_table
 
 GCIDE = Path("/usr/share/dictd/gcide.dict.dz")
 CYRILLIC = str.maketrans("abcdefghijklmnopqrstuvwxyz", "абцдефгхийклмнопщрстувшжыз")
@@ -37,7 +34,7 @@ def corpus(name):
     return [paragraph.translate(CYRILLIC) for paragraph in paragraphs] if name == "cyrillic" else paragraphs
 
 
-class Tfidf:
+class Tfidf(Fit, Predict):
     cases = {
         "gcide": ("gcide", {}),
         "gcide_bigrams": ("gcide", {"ngram_range": (1, 2)}),
@@ -48,60 +45,57 @@ class Tfidf:
         "sms_char": ("sms_spam", {"analyzer": "char", "ngram_range": (1, 3)}),
         "banking_own_pattern": ("banking77", {"token_pattern": "[a-z']+", "ngram_range": (1, 2)}),
     }
-    params, param_names = [list(cases), ["skmlx", "sklearn"]], ["case", "library"]
-    number, rounds, repeat, warmup_time = 1, 1, (3, 7, 10.0), 0
+    params, method = [list(cases), ["skmlx", "sklearn"]], "transform"
 
-    def setup(self, case, library):
-        name, options = self.cases[case]
-        self.make = functools.partial((text if library == "skmlx" else sklearn_text).TfidfVectorizer, **options)
-        self.documents = corpus(name)
-        self.fitted = self.make().fit(self.documents[::2])
-        self.fitted.transform(self.documents[:1])
+    @classmethod
+    def load(cls, case):
+        documents = corpus(cls.cases[case][0])
+        return Split(documents, documents, None, None)
 
-    def time_fit_transform(self, case, library):
-        self.make().fit_transform(self.documents)
-
-    def time_transform(self, case, library):
-        self.fitted.transform(self.documents)
-
-    def time_one_document(self, case, library):
-        self.fitted.transform(self.documents[-1:])
-
-    time_one_document.number = 20
-
-
-@functools.cache
-def token_lists():
-    return [re.findall("[a-z]+", paragraph.lower()) for paragraph in definitions()]
-
-
-class SkipGram:
-    """Both libraries get the same token lists, settings and threads."""
-
-    cases = {"gcide": {}, "gcide_300_dimensions": {"vector_size": 300, "negative": 15, "epochs": 1}}
-    params, param_names = [list(cases), ["skmlx", "gensim"]], ["case", "library"]
-    number, rounds, repeat, warmup_time, timeout = 1, 1, 1, 0, 600
-
-    def setup(self, case, library):
-        self.sentences, self.pairs, self.vectors = token_lists(), real_table("wordsim353"), None
-        text.Word2Vec(epochs=1).fit(self.sentences[:100])
+    def make(self, case, library):
+        return peer(f"{library}.feature_extraction.text").TfidfVectorizer(**self.cases[case][1])
 
     def time_fit(self, case, library):
-        if library == "skmlx":
-            model = text.Word2Vec(**self.cases[case]).fit(self.sentences)
-            self.vectors = model.vocabulary_, model.vectors_
-        else:
-            from gensim.models import Word2Vec
+        self.model.fit_transform(self.data.X)
 
-            model = Word2Vec(self.sentences, sg=1, workers=thread_count(None), **self.cases[case]).wv
-            self.vectors = model.key_to_index, model.vectors
+    def quality(self, model, data):
+        """The mean sum of a document's weights, on which the libraries must agree."""
+        return model.transform(data.X_test[:500]).sum(axis=1).mean()
 
-    def track_wordsim353(self, case, library):
-        if self.vectors is None:
-            self.time_fit(case, library)
-        (vocabulary, vectors), (pairs, judged) = self.vectors, self.pairs
-        rows = np.array([[vocabulary.get(word.lower(), -1) for word in pair] for pair in pairs.to_numpy()])
-        known, units = rows.min(axis=1) >= 0, vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-        return stats.spearmanr(units[rows[known]].prod(axis=1).sum(axis=1), judged[known]).statistic
 
-    track_wordsim353.unit = "Spearman correlation"
+class Gensim:
+    def __init__(self, **parameters):
+        self.train = functools.partial(peer("gensim.models").Word2Vec, sg=1, workers=joblib.cpu_count(), **parameters)
+
+    def fit(self, X, y):
+        trained = self.train(X).wv
+        self.vocabulary_, self.vectors_ = trained.key_to_index, trained.vectors
+        return self
+
+
+class SkipGram(Fit):
+    """Both libraries get the same token lists, settings and threads."""
+
+    cases = {
+        "gcide": {},
+        "gcide_one_epoch": {"epochs": 1},
+        "gcide_300_dimensions": {"vector_size": 300, "negative": 15, "epochs": 1},
+    }
+    params, repeat = [list(cases), ["skmlx", "gensim"]], 1
+
+    @staticmethod
+    def load(case):
+        pairs, judged = real_table("wordsim353")
+        return Split([re.findall("[a-z]+", paragraph.lower()) for paragraph in definitions()], pairs, None, judged)
+
+    def make(self, case, library):
+        return (peer("skmlx.feature_extraction.text").Word2Vec if library == "skmlx" else Gensim)(**self.cases[case])
+
+    def warm_up(self, model, data):
+        model.fit(data.X[:2000], None)
+
+    def quality(self, model, data):
+        """Spearman's correlation with people's judgements in WordSim-353."""
+        rows = np.array([[model.vocabulary_.get(word.lower(), -1) for word in pair] for pair in data.X_test.to_numpy()])
+        known, units = rows.min(axis=1) >= 0, model.vectors_ / np.linalg.norm(model.vectors_, axis=1, keepdims=True)
+        return stats.spearmanr(units[rows[known]].prod(axis=1).sum(axis=1), data.y_test[known]).statistic

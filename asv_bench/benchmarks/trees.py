@@ -1,12 +1,14 @@
+"""Exact trees, forests of 50, and 10 stages of boosting."""
+
 import pickle
 
 import pandas as pd
 from sklearn.datasets import load_digits, make_classification, make_friedman1
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from .common import Fit, Predict, Split, hold_out, real_table
+from .common import Fit, Predict, Split, hold_out, peer, real_table, tracked
 
-MODULES = {"skmlx": "skmlx", "sklearn": "sklearn", "intelex": "sklearnex"}
+LIBRARIES = ["skmlx", "sklearn", "sklearnex"]
 MODELS = {"tree": "DecisionTree", "forest": "RandomForest", "extra": "ExtraTrees", "boosting": "GradientBoosting"}
 REGRESSION = ("regression", "bike_sharing")
 
@@ -39,9 +41,9 @@ class Trees:
 
     def make(self, case, library):
         family, name = case.split("/")
-        if library == "intelex" and (family in ("tree", "boosting") or name == "sms_spam"):
+        if library == "sklearnex" and (family in ("tree", "boosting") or name == "sms_spam"):
             raise NotImplementedError("scikit-learn-intelex would hand this to scikit-learn")
-        module = __import__(f"{MODULES[library]}.{'tree' if family == 'tree' else 'ensemble'}", fromlist=["*"])
+        module = peer(f"{library}.{'tree' if family == 'tree' else 'ensemble'}")
         kind = getattr(module, MODELS[family] + ("Regressor" if name in REGRESSION else "Classifier"))
         options = {"tree": {}, "boosting": {"n_estimators": self.n_stages}}.get(
             family, {"n_estimators": 50, "n_jobs": -1}
@@ -53,17 +55,16 @@ class TreeFit(Trees, Fit):
     params = [
         [f"{family}/{name}" for family in MODELS for name in ("binary", "regression", "adult", "digits", "sms_spam")]
         + [f"forest/{name}" for name in ("10-class", "flights", "covertype_sample", "bike_sharing", "diabetes130")],
-        list(MODULES),
+        LIBRARIES,
     ]
 
 
 class TreePredict(Trees, Predict):
     params = [
         [f"{family}/{name}" for family in MODELS for name in ("binary", "regression", "adult")] + ["forest/10-class"],
-        list(MODULES),
+        LIBRARIES,
     ]
 
+    @tracked("bytes")
     def track_pickled_size(self, case, library):
-        return len(pickle.dumps(self.fitted)) / 2**20
-
-    track_pickled_size.unit = "MiB"
+        return len(pickle.dumps(self.fitted()))

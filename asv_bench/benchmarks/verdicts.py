@@ -10,6 +10,8 @@ from scipy import stats
 import skmlx.metrics
 from skmlx.stats import bootstrap_ci
 
+from .common import Benchmark, memory_rise, tracked
+
 NAMES = np.array([f"class {number}" for number in range(10)])
 
 
@@ -19,7 +21,7 @@ def labels(n_rows, n_classes):
     return y_true, np.where(rng.random(n_rows) < 0.8, y_true, guesses)
 
 
-class Metrics:
+class Metrics(Benchmark):
     cases = {
         "1m_10_classes": (1_000_000, 10, np.asarray),
         "1m_booleans": (1_000_000, 2, lambda y: y > 0),
@@ -29,13 +31,13 @@ class Metrics:
         "10k_floats": (10_000, 3, lambda y: y.astype(float)),
         "200_rows": (200, 3, np.asarray),
     }
-    params, param_names = [list(cases), ["skmlx", "sklearn"]], ["case", "library"]
+    params = [list(cases), ["skmlx", "sklearn"]]
 
     def setup(self, case, library):
         n_rows, n_classes, hold = self.cases[case]
         self.y = [hold(y) for y in labels(n_rows, n_classes)]
         self.module = skmlx.metrics if library == "skmlx" else sklearn.metrics
-        skmlx.metrics.accuracy_score(*self.y)
+        self.module.f1_score(*(y[:150] for y in self.y), average="macro")
 
     def time_accuracy(self, case, library):
         self.module.accuracy_score(*self.y)
@@ -49,8 +51,16 @@ class Metrics:
     def time_kappa(self, case, library):
         self.module.cohen_kappa_score(*self.y)
 
+    @tracked("bytes")
+    def track_memory(self, case, library):
+        return memory_rise(lambda: self.time_macro_f1(case, library))
 
-class Bootstrap:
+    @tracked("macro F1")
+    def track_quality(self, case, library):
+        return self.module.f1_score(*self.y, average="macro")
+
+
+class Bootstrap(Benchmark):
     """A percentile interval from 1,000 resamples of 10,000 rows."""
 
     cases = {
@@ -58,15 +68,26 @@ class Bootstrap:
         "roc_auc": sklearn.metrics.roc_auc_score,
         "r2": sklearn.metrics.r2_score,
     }
-    params, param_names = [list(cases), ["skmlx", "scipy"]], ["case", "library"]
+    params = [list(cases), ["skmlx", "scipy"]]
 
     def setup(self, case, library):
         y_true, y_pred = labels(10_000, 2 if case == "roc_auc" else 5)
         self.y = y_true, y_pred if case == "f1_macro" else np.random.default_rng(0).normal(y_pred)
-        bootstrap_ci(*self.y, metric=case, n_resamples=1)
+        self.interval(case, library, n_resamples=2)
+
+    def interval(self, case, library, n_resamples=1000):
+        if library == "skmlx":
+            return bootstrap_ci(*self.y, metric=case, n_resamples=n_resamples)[1:]
+        options = {"paired": True, "n_resamples": n_resamples, "method": "percentile"}
+        return stats.bootstrap(self.y, self.cases[case], **options).confidence_interval
 
     def time_interval(self, case, library):
-        if library == "skmlx":
-            bootstrap_ci(*self.y, metric=case, n_resamples=1000)
-        else:
-            stats.bootstrap(self.y, self.cases[case], paired=True, n_resamples=1000, method="percentile")
+        self.interval(case, library)
+
+    @tracked("bytes")
+    def track_memory(self, case, library):
+        return memory_rise(lambda: self.interval(case, library))
+
+    @tracked("width of the interval")
+    def track_quality(self, case, library):
+        return float(np.ptp(self.interval(case, library)))
