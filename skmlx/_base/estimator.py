@@ -44,10 +44,10 @@ class StandIn(abc.ABCMeta):
     """Under the patch, a script's `isinstance(model, Ridge)` must still hold for a real `Ridge` that it loaded."""
 
     def __instancecheck__(cls, instance: Any) -> bool:
-        return type.__instancecheck__(cls, instance) or isinstance(instance, STANDS_IN_FOR.get(cls, ()))
+        return type.__instancecheck__(cls, instance) or STANDS_IN_FOR.get(cls) in type(instance).__mro__
 
     def __subclasscheck__(cls, subclass: type) -> bool:
-        return type.__subclasscheck__(cls, subclass) or issubclass(subclass, STANDS_IN_FOR.get(cls, ()))
+        return type.__subclasscheck__(cls, subclass) or STANDS_IN_FOR.get(cls) in subclass.__mro__
 
 
 def _as_stored(name: str, value: Any) -> Any:
