@@ -1,5 +1,6 @@
 """The elastic net and the lasso."""
 
+import functools
 import warnings
 from numbers import Integral
 from typing import Any, Self
@@ -11,6 +12,7 @@ from sklearn.utils import metadata_routing
 
 from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_matrix, check_target, check_weights, draw_seed
+from skmlx._base.sharing import PathLostError, Sharing, SharingMixin
 from skmlx._base.sklearn_private import StrOptions, fit_context
 from skmlx._base.sparse_output import csr_type
 from skmlx._engines.linear.design import Design
@@ -164,7 +166,7 @@ def _checked_start(coef: Any, n_targets: int, design: Design) -> Array:
     return start
 
 
-class ElasticNet(MultiOutputMixin, BaseElasticNet):
+class ElasticNet(SharingMixin, MultiOutputMixin, BaseElasticNet):
     """Half the mean squared error, plus `alpha * (l1_ratio * |w|_1 + (1 - l1_ratio) / 2 * |w|_2^2)`.
 
     Parameters
@@ -258,19 +260,38 @@ class ElasticNet(MultiOutputMixin, BaseElasticNet):
         targets, weights = y.reshape(len(y), -1), check_weights(sample_weight, design.X)
         n_targets, settings = targets.shape[1], self._settings(is_final=True)
         with self._solving(design):
-            use_gram = self._uses_gram(design, weights, n_targets)
-            problems = lasso_problems(design, targets, weights, self.fit_intercept, use_gram)
+            problems = self._problems(design, targets, weights)
             if self.warm_start and hasattr(self, "coef_"):
                 for problem, start in zip(problems, _checked_start(self.coef_, n_targets, design), strict=True):
                     problem.start_from(start)
             penalty = elastic_net(self.alpha, self.l1_ratio)
             outcomes = run_tasks(lambda k, _: problems[k].solve(penalty, settings), n_targets, design.n_threads)
+        if self._shelf.previous is not None and any(outcome.gap > outcome.allowed_gap for outcome in outcomes):
+            raise PathLostError
         warn_unless_converged(outcomes, settings.max_epochs)
         coef = np.transpose([np.append(problem.w, problem.intercept()) for problem in problems])
         self.coef_, self.intercept_ = regression_attributes(coef, design, y.ndim, self.fit_intercept)
         epochs, gaps, _ = zip(*outcomes, strict=True)
         self.n_iter_, self.dual_gap_ = (epochs[0], gaps[0]) if n_targets == 1 else (list(epochs), np.array(gaps))
         return self
+
+    def _sharing(self) -> Sharing:
+        # Where a fit starts matters if it is stopped short, or if no penalty makes the optimum unique.
+        reaches_optimum = (self.max_iter is None or self.max_iter >= 1000) and self.tol <= 1e-4 and self.alpha > 0
+        return Sharing(groundwork=("fit_intercept",), path="alpha" if reaches_optimum else None)
+
+    def _problems(self, design: Design, targets: Array, weights: Array | None) -> list[LassoProblem]:
+        """In a search, all candidates share a Gram matrix, and those on a path go on from the last solution."""
+        shelf, centre = self._shelf, self.fit_intercept
+        use_gram = self._uses_gram(design, weights, targets.shape[1])
+        new_problems = functools.partial(lasso_problems, design, targets, weights, centre, use_gram)
+        if shelf.previous is None and not use_gram:  # a working set remembers its history
+            shelf.discard("problems")
+        problems = shelf.keep("problems", new_problems, centre, use_gram)
+        if shelf.previous is None and use_gram:
+            for problem in problems:
+                problem.start_from(np.zeros(design.n_columns))
+        return problems
 
     @property
     def sparse_coef_(self) -> Any:

@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import is_multilabel
 from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_target, check_weights, encode_labels
 from skmlx._base.memory import require_memory
+from skmlx._base.sharing import Sharing, SharingMixin
 from skmlx._base.sklearn_private import StrOptions, fit_context
 from skmlx._engines.linear.conjugate_gradient import solve_iteratively
 from skmlx._engines.linear.design import Design
@@ -49,7 +50,7 @@ def is_large(design: Design) -> bool:
     return order >= _LARGE_FACTORISATION
 
 
-class BaseLeastSquares(BaseLinear):
+class BaseLeastSquares(SharingMixin, BaseLinear):
     _parameter_constraints: dict = BaseLinear._parameter_constraints | {
         "copy_X": ["boolean"],
         "tol": [NON_NEGATIVE],
@@ -57,6 +58,9 @@ class BaseLeastSquares(BaseLinear):
     }
     tol: float
     positive: bool
+
+    def _sharing(self) -> Sharing:
+        return Sharing(groundwork=("fit_intercept",))
 
     def _solve(
         self, design: Design, y: Array, weights: Array | None, alphas: Array, is_direct: bool, max_iter: int | None
@@ -66,7 +70,8 @@ class BaseLeastSquares(BaseLinear):
         max_iter = max_iter or max(1000, 10 * min(design.X.shape))
         with self._solving(design, threaded_blas=is_direct and is_large(design)):
             if is_direct:
-                problem = LeastSquares(design, targets, weights, self.fit_intercept)
+                new_problem = functools.partial(LeastSquares, design, targets, weights, self.fit_intercept)
+                problem = self._shelf.keep("problem", new_problem, weights, self.fit_intercept)
                 coef, n_iter = problem.solve(alphas, self.positive), np.ones(len(alphas), np.int32)
             elif self.positive:
                 coef, n_iter = self._descend(design, targets, weights, alphas, max_iter)

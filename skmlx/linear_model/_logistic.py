@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_weights
 from skmlx._base.progress import progress
+from skmlx._base.sharing import PathLostError, Sharing, SharingMixin
 from skmlx._base.sklearn_private import Hidden, Interval, StrOptions, fit_context
 from skmlx._engines.linear.objective import Objective
 from skmlx._engines.linear.proximal_newton import ProximalNewton
@@ -33,7 +34,7 @@ from skmlx.linear_model._base import (
 )
 
 
-class LogisticRegression(SparseCoefMixin, BaseLinearClassifier):
+class LogisticRegression(SharingMixin, SparseCoefMixin, BaseLinearClassifier):
     """Minimises `C` times the summed log loss, plus `l1_ratio * |w|_1 + (1 - l1_ratio) / 2 * |w|_2^2`.
 
     More than two classes share one softmax. The solver adapts to the offsets, units and correlations of the
@@ -141,7 +142,14 @@ class LogisticRegression(SparseCoefMixin, BaseLinearClassifier):
             raise ValueError(f"Solver {self.solver} supports only dual=False with this penalty, got dual=True.")
         return elastic_net(0.0 if self.penalty is None else 1 / self.C, ratio)
 
+    def _sharing(self) -> Sharing:
+        # Where a fit starts matters if it is stopped short, or if no penalty makes the optimum unique.
+        reaches_optimum = self.max_iter >= 100 and self.tol <= 1e-4 and self.penalty is not None
+        return Sharing(path="C" if reaches_optimum else None, rising=True)
+
     def _start(self, shape: tuple[int, int]) -> Array | None:
+        if self._shelf.previous is not None:
+            return self._shelf.previous._stacked_coef()
         if not (self.warm_start and hasattr(self, "coef_")):
             return None if self.max_iter else np.zeros(shape)
         if (start := self._stacked_coef()).shape != shape:
@@ -179,6 +187,8 @@ class LogisticRegression(SparseCoefMixin, BaseLinearClassifier):
                     if solver.has_stopped:
                         break
         self.__dict__.update(fitted(), n_iter_=np.array([solver.n_iter], np.int32))
+        if not solver.has_converged and self._shelf.previous is not None:
+            raise PathLostError
         if not solver.has_converged and (solver.has_stopped or solver.n_iter == self.max_iter):
             remedy = "Rounding hides further gains: rescale X." if solver.has_stopped else "Raise max_iter or lower C."
             message = f"LogisticRegression failed to converge after {solver.n_iter} iteration(s). {remedy}"

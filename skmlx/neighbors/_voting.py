@@ -1,5 +1,6 @@
 """Prediction by the weighted vote, or the weighted mean, of the nearest rows."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -10,9 +11,11 @@ from sklearn.utils import column_or_1d
 from skmlx._base.device import HostScoreMixin, like_input, on_host
 from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_target, check_weights, encode_labels
+from skmlx._base.sharing import Sharing, SharingMixin, Shelf
 from skmlx._base.sklearn_private import StrOptions, fit_context
 from skmlx._runtime.jit import Array
 from skmlx.neighbors._base import BaseNeighbors
+from skmlx.neighbors._recall import Recall
 
 _BATCH_ENTRIES = 2**22
 _VOTE_PARAMETERS = """n_neighbors : int, default=5
@@ -38,7 +41,8 @@ def _say(weights: Any, distances: Array) -> Array:
     return np.where(infinite.any(axis=1, keepdims=True), infinite, say) if infinite.any() else say
 
 
-class BaseVoter(BaseNeighbors):
+class BaseVoter(SharingMixin, BaseNeighbors):
+    _cached_recall: Recall | None = None  # only in a search
     _parameter_constraints = BaseNeighbors._parameter_constraints | {
         "weights": [StrOptions({"uniform", "distance", "softmax"}), callable, None]
     }
@@ -80,6 +84,20 @@ class BaseVoter(BaseNeighbors):
 
     def _fit_target(self, y: Array) -> None:
         raise NotImplementedError
+
+    def _sharing(self) -> Sharing:
+        return Sharing(path="n_neighbors", beside=("weights",))
+
+    def _fit_shared(self, shelf: Shelf, X: Any, y: Any, **params: Any) -> None:
+        if shelf.previous is None:
+            self.fit(X, y, **params)
+            self._cached_recall = Recall()
+        else:
+            self._take_over(shelf.previous)
+
+    def _nearest(self, queries: Any, k: int, own_rows: Array | None) -> tuple[Array, Array]:
+        find = functools.partial(super()._nearest, queries, k, own_rows)
+        return self._cached_recall.nearest(queries, k, find) if self._cached_recall and own_rows is None else find()
 
     def _voters(self, queries: Any, k: int, own_rows: Array | None) -> tuple[Array, Array]:
         """Each query's neighbours, and their say."""
@@ -130,6 +148,8 @@ class BaseVoter(BaseNeighbors):
         queries, k = self._queries(X), self._check_count(None)
         n_queries, n_voters = queries.shape[0], self._most_voters(k)
         step = max(1, _BATCH_ENTRIES // (n_voters + width(n_voters)))
+        if recall := self._cached_recall:
+            step = recall.batch_size = recall.batch_size or step
         parts = []
         for start in range(0, n_queries, step):
             own_rows = np.arange(start, min(n_queries, start + step)) if X is None else None

@@ -1,0 +1,61 @@
+"""Hand a search's batches to joblib, and put the results back in the candidates' order."""
+
+import contextlib
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import joblib
+from sklearn.callback import ProgressBar
+from sklearn.utils.parallel import Parallel, delayed
+
+from skmlx._base.progress import progress
+from skmlx._base.sklearn_search import callback_management_context
+from skmlx.model_selection._fold import Job, Result, Split, evaluate
+from skmlx.model_selection._plan import alone, batches, plan
+
+
+def evaluate_all(
+    search: Any, job: Job, settings: list[dict[str, Any]], X: Any, y: Any, splits: list[Split], context: Any
+) -> list[Result]:
+    """The first candidate's result on each split, then the second's, and so on."""
+    n_workers, callbacks = joblib.effective_n_jobs(search.n_jobs), getattr(search, "_skl_callbacks", [])
+    if callbacks:
+        groups = [[alone(number, parameters)] for number, parameters in enumerate(settings)]
+    else:
+        groups = plan(job.base, settings, job.fit_params)
+    n_tasks = len(groups) * len(splits)
+    tasks = [(batch, split) for group in groups for batch in batches(group, n_tasks, n_workers) for split in splits]
+    # Made beforehand, since a context must not change while joblib pickles it.
+    watches = [
+        {"caller": search, "callback_ctx": context.subcontext("candidate-split-evaluation", task_id=number)}
+        if context is not None and (callbacks or len(batch) == 1)
+        else {}
+        for number, (batch, _) in enumerate(tasks)
+    ]
+
+    has_bar = search.verbose == 1 and not any(isinstance(callback, ProgressBar) for callback in callbacks)
+    streams = has_bar and joblib.parallel.get_active_backend()[0].supports_return_generator
+    parallel = Parallel(search.n_jobs, pre_dispatch=search.pre_dispatch, return_as="generator" if streams else "list")
+    results: list[Any] = [None] * (len(settings) * len(splits))
+    with _bar(search, len(results)) if has_bar else contextlib.nullcontext() as tick:
+        tick_inside, tick_outside = (tick, None) if n_workers == 1 else (None, tick)
+        outputs = parallel(
+            delayed(evaluate)(job, batch, X, y, split, tick_inside, **watch)
+            for (batch, split), watch in zip(tasks, watches, strict=True)
+        )
+        for output, (batch, split) in zip(outputs, tasks, strict=True):
+            for result, candidate in zip(output, batch, strict=True):
+                results[candidate.number * len(splits) + split.number] = result
+                if tick_outside:
+                    tick_outside()
+    return results
+
+
+@contextlib.contextmanager
+def _bar(search: Any, n_fits: int) -> Iterator[Callable[[], Any]]:
+    """Give a function to call after each fit. The bar belongs to a stand-in, so that it reaches no estimator."""
+    stand_in = copy.copy(search).set_callbacks()
+    with callback_management_context(stand_in), progress(stand_in, n_fits, bar=True) as steps:
+        next(steps, None)
+        yield lambda: next(steps, None)
