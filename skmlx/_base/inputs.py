@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import assert_all_finite, check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,7 +16,7 @@ from skmlx._base.frames import column_names, is_frame, is_sparse_frame, numeric_
 from skmlx._base.sklearn_private import check_feature_names, check_sample_weight, check_y
 from skmlx._base.sparse_input import canonical, check_structure
 from skmlx._runtime.jit import Array
-from skmlx._runtime.remote import Remote, collect, each, rows_at, unpacked
+from skmlx._runtime.remote import Remote, collect, each, only, rows_at, unpacked
 
 FLOATS = (np.float64, np.float32)
 
@@ -117,6 +117,12 @@ def check_matrix(
     return np.require(X, requirements=["ALIGNED", "ENSUREARRAY"])
 
 
+def require_finite(X: Any, estimator: Any, *, allow_nan: bool = False) -> None:
+    """For an X that was checked with `finite=False`, once its sums have raised a doubt."""
+    name = type(estimator).__name__
+    collect(functools.partial(assert_all_finite, allow_nan=allow_nan, estimator_name=name, input_name="X"), X)
+
+
 def check_width(estimator: Any, n_features: int, *, reset: bool) -> None:
     if reset:
         estimator.n_features_in_ = n_features
@@ -187,6 +193,15 @@ def _weights_for(sample_weight: Any, X: Any) -> Array:
     return check_sample_weight(
         sample_weight, X, dtype=np.float64, ensure_non_negative=True, allow_all_zero_weights=True
     )
+
+
+def weighted_rows(X: Any, weights: Any) -> tuple[Any, Any]:
+    """A checked X and its weights, without the rows of weight zero, or the pieces that have no others."""
+    if weights is None or weights.min() > 0:
+        return X, weights
+    X, weights = unpacked(each(lambda X, weights: (X[np.flatnonzero(weights)], weights[weights > 0]), X, weights), 2)
+    sizes = collect(len, weights)
+    return only(X, sizes), only(weights, sizes)
 
 
 def draw_seed(random_state: Any) -> int:

@@ -17,6 +17,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from skmlx._runtime.jit import Array
 
@@ -62,6 +63,10 @@ class Remote:
     @property
     def shape(self) -> tuple[int, ...]:
         return (sum(shape[0] for shape in self._shapes), *self._shapes[0][1:])
+
+    @functools.cached_property
+    def dtype(self) -> np.dtype:
+        return merged(np.promote_types, operator.attrgetter("dtype"), self)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -142,6 +147,10 @@ def only(value: Any, is_kept: Iterable[Any]) -> Any:
         return value
     pieces = [piece for piece, kept in zip(value.pieces, is_kept, strict=True) if kept]
     return Remote(value.cluster, value.key, pieces, owner=value)
+
+
+def is_sparse(table: Any) -> bool:
+    return collect(sparse.issparse, table)[0] if type(table) is Remote else sparse.issparse(table)
 
 
 def starts(counts: Sequence[Any]) -> ByPiece:

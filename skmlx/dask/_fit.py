@@ -10,6 +10,7 @@ import numpy as np
 from distributed import get_client
 
 from skmlx._base.estimator import Estimator
+from skmlx._runtime.remote import Remote
 from skmlx.dask._cluster import ActorCluster
 from skmlx.dask._placement import place
 
@@ -68,7 +69,9 @@ def fit(estimator: Model, X: Any, y: Any = None, sample_weight: Any = None, **fi
     with contextlib.closing(ActorCluster(client, place(client, tables, groups, n_threads), n_threads)) as cluster:
         model.fit(**_with_tables(arguments, {name: cluster.table(name) for name in tables}))
     model._drop_cached()
-    estimator.__dict__ = vars(model) | {"n_jobs": estimator.n_jobs}
+    # What has an entry for each row, such as the labels of k-means, stays behind.
+    kept = {name: value for name, value in vars(model).items() if type(value) is not Remote}
+    estimator.__dict__ = kept | {"n_jobs": estimator.n_jobs}
     return estimator
 
 
