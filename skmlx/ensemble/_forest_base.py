@@ -91,6 +91,7 @@ class BaseForest(HostScoreMixin, BaseTreeEnsemble):
             self._n_samples, self._sample_weight = len(y), weights
             self._n_samples_bootstrap = self._count_draws(len(y), weights) if self.bootstrap else None
             self._grow(X, targets, is_warm, given)
+            self._survey(X, weights)
         X = X.tocsr() if sparse.issparse(X) and (self.oob_score or getattr(self, "keep_targets", False)) else X
         if self.oob_score and "oob_score_" not in vars(self):
             self._score_out_of_bag(X, targets)

@@ -101,6 +101,7 @@ class BaseGradientBoosting(BaseTreeEnsemble):
             self._seed, self.train_score_ = draw_seed(self.random_state), np.empty(0)
         scores = [Scores(*part, self._raw(part[0]) if is_warm else self._start(part[0])) for part in parts]
         self._boost(scores[0], scores[1] if len(scores) > 1 else None, monitor)
+        self._survey(X, given)
         return self
 
     def _hold_out(self, X: Any, y: Array, weights: Array) -> list[tuple[Any, Array, Array]]:

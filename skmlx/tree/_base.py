@@ -23,6 +23,7 @@ from skmlx._engines.exact.grower import Grower, Rules
 from skmlx._engines.exact.ranking import rank_features
 from skmlx._engines.trees.dependence import partial_dependence
 from skmlx._engines.trees.predict import Predictor
+from skmlx._engines.trees.survey import survey
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
 
@@ -213,6 +214,11 @@ class BaseTreeModel(Estimator):
             )
 
         return functools.partial(Grower, X, table, rules, len(value_counts), int(value_counts.sum()), check_room)
+
+    def _survey(self, X: Any, weights: Array | None) -> None:
+        """Note in the trees' flags what `to_sklearn` must know of the training rows."""
+        grove, rows = self._grove, None if weights is None or weights.all() else np.flatnonzero(weights)
+        self._set_trees(grove._replace(flags=grove.flags | survey(grove.store, X, rows, thread_count(self.n_jobs))))
 
     # Inspection.
 

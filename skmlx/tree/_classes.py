@@ -53,6 +53,7 @@ class BaseTree(BaseTreeModel):
         with progress(self, 0, fitted=dict, **given):
             grower.grow(targets, np.ones(len(y)) if weights is None else weights, seed)
             self._set_trees(grower.harvest(keep_splits=True))
+            self._survey(X, weights)
         return self
 
     def _leaf_values(self, X: Any, check_input: bool) -> Array:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skmlx._engines.trees.layout import LANES, arrange
+from skmlx._engines.trees.layout import HIGHEST, LANES, LOWEST, arrange
 from skmlx._engines.trees.store import TreeStore
 from skmlx._engines.trees.tiles import load_dense, load_sparse
 from skmlx._engines.trees.walk import walk_trees
@@ -29,10 +29,12 @@ def checked_trees(trees: range | None, n_trees: int) -> range:
 class Predictor:
     """Evaluates a store on rows that the input checks have passed: float arrays of any order, or canonical CSR.
 
-    NaN is missing, and a category is its number. Tree `t` belongs to group `t % n_groups`.
+    NaN is missing, as is an absent entry if asked, and a category is its number.
+    Tree `t` belongs to group `t % n_groups`.
     """
 
-    def __init__(self, store: TreeStore, n_features: int, n_groups: int = 1) -> None:
+    def __init__(self, store: TreeStore, n_features: int, n_groups: int = 1, absent_is_missing: bool = False) -> None:
+        self._blank = LOWEST if absent_is_missing else 0
         self._layout = layout = arrange(store, n_features)
         self._n_trees, self._n_outputs = store.n_trees, n_groups * layout.values.shape[1]
         n_lines = len(layout.features) + 1
@@ -70,9 +72,9 @@ class Predictor:
         n_threads = max(1, min(n_threads, n_rows * len(trees) // _WALKS_WORTH_A_THREAD))
         chunk = -(-n_rows // (n_threads * -(-n_rows // (n_threads * self._chunk))))  # the same number for each thread
         if chunk == n_rows:
-            self._run_chunk(rows, 0, n_rows, trees, sums, leaves, self._scratch(chunk))
+            self._run_chunk(rows, 0, n_rows, trees, sums, leaves, self._scratch(rows, chunk))
             return
-        scratch = [self._scratch(chunk) for _ in range(n_threads)]
+        scratch = [self._scratch(rows, chunk) for _ in range(n_threads)]
 
         def task(index: int, worker: int) -> None:
             start, stop = index * chunk, min((index + 1) * chunk, n_rows)
@@ -80,9 +82,11 @@ class Predictor:
 
         run_tasks(task, -(-n_rows // chunk), n_threads)
 
-    def _scratch(self, n_rows: int) -> tuple[Array, Array]:
+    def _scratch(self, rows: Any, n_rows: int) -> tuple[Array, Array]:
         n_tiles = -(-n_rows // LANES)
         tiles = np.zeros((n_tiles, self._layout.tile_size), np.int64)
+        if self._blank and isinstance(rows, Csr):
+            tiles[:, : self._layout.second_copy], tiles[:, self._layout.second_copy :] = LOWEST, HIGHEST
         return tiles, np.empty(LANES * n_tiles, np.int64)
 
     def _run_chunk(
@@ -91,7 +95,7 @@ class Predictor:
         nodes, plans, values, bits, features, n_numeric, offsets, second_copy, _ = self._layout
         tiles, reached = scratch
         if is_sparse := isinstance(rows, Csr):
-            has_missing = load_sparse(rows, start, stop, offsets, n_numeric, second_copy, tiles, False)
+            has_missing = load_sparse(rows, start, stop, offsets, n_numeric, second_copy, tiles, self._blank, False)
         else:
             has_missing = load_dense(rows[start:stop], features, n_numeric, second_copy, tiles)
         mask = (second_copy << has_missing) - 1
@@ -100,4 +104,4 @@ class Predictor:
             reached, sums, leaves,
         )  # fmt: skip
         if is_sparse:
-            load_sparse(rows, start, stop, offsets, n_numeric, second_copy, tiles, True)
+            load_sparse(rows, start, stop, offsets, n_numeric, second_copy, tiles, self._blank, True)

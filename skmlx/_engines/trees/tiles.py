@@ -44,17 +44,25 @@ def load_dense(X: Array, features: Array, n_numeric: int, second_copy: int, tile
 
 @kernel
 def load_sparse(
-    X: Csr, start: int, stop: int, offsets: Array, n_numeric: int, second_copy: int, tiles: Array, erase: bool
+    X: Csr,
+    start: int,
+    stop: int,
+    offsets: Array,
+    n_numeric: int,
+    second_copy: int,
+    tiles: Array,
+    blank: int,
+    erase: bool,
 ) -> bool:
-    """The tiles must be blank. With `erase`, make them blank again."""
+    """The tiles must hold the key of an absent entry, `blank`. With `erase`, put it back."""
     _clear_leaf_lines(tiles)
-    has_missing = False
+    has_missing = blank == LOWEST
     for row in range(stop - start):
         tile, lane = row // LANES, row % LANES
         for position in range(X.indptr[start + row], X.indptr[start + row + 1]):
             offset = offsets[X.indices[position]]
             if offset:
-                key = 0 if erase else _key(np.float64(X.data[position]), offset > LANES * n_numeric)
+                key = blank if erase else _key(np.float64(X.data[position]), offset > LANES * n_numeric)
                 tiles[tile, offset + lane] = key
                 tiles[tile, second_copy + offset + lane] = HIGHEST if key == LOWEST else key
                 has_missing |= key == LOWEST

@@ -1,0 +1,265 @@
+"""Note what the training rows need of each split, for export to a library that rounds them: see `narrowing`.
+
+One pass over X finds the least and greatest value in each threshold's cell, which settles nearly every split. Rows are
+taken down the trees only if they share a cell with a row on the threshold's other side.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import uint64
+from scipy import sparse
+
+from skmlx._engines.trees.narrowing import (
+    CELL_LEFT,
+    CELL_RIGHT,
+    LARGEST,
+    MET_ABSENT,
+    MET_FLOAT32,
+    MET_MISSING,
+    SURVEYED,
+    is_numeric_split,
+)
+from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT, TreeStore
+from skmlx._math.elementary import bits_of
+from skmlx._math.rows import Rows, as_rows, row_entry, row_span
+from skmlx._runtime.devices import to_host
+from skmlx._runtime.jit import Array, inline, kernel, readonly
+from skmlx._runtime.threads import run_tasks
+
+_VALUES_A_TASK = 2**17
+_TORN = CELL_LEFT | CELL_RIGHT
+_NO_SIEVE = np.full(1, 255, np.uint8)
+
+
+class _Cells(NamedTuple):
+    """A hash table that numbers cells. Both sizes are powers of two."""
+
+    sieve: Array  # uint8: a bit for each hash, which turns nearly all other cells away without a search
+    slots: Array  # int32: a cell's number, or -1
+    keys: Array  # uint64, by number
+
+
+@inline
+def _key(feature: int, number: float) -> int:
+    """A float32 leaves the last 29 bits of a float64 free."""
+    cell = np.float64(np.float32(min(max(number, -LARGEST), LARGEST))) + 0.0
+    return uint64(bits_of(cell)) + uint64(feature)
+
+
+@inline
+def _hash(key: int) -> int:
+    return (key ^ key >> uint64(32)) * uint64(0x9E3779B97F4A7C15) >> uint64(28)
+
+
+@inline
+def _admit(sieve: Array, key: int) -> None:
+    sieve[_hash(key) >> uint64(3) & uint64(len(sieve) - 1)] |= uint64(1) << (_hash(key) & uint64(7))
+
+
+@inline
+def _passes(sieve: Array, key: int) -> bool:
+    return sieve[_hash(key) >> uint64(3) & uint64(len(sieve) - 1)] >> (_hash(key) & uint64(7)) & uint64(1) != 0
+
+
+@inline
+def _slot(cells: _Cells, key: int) -> int:
+    slot = _hash(key) & uint64(len(cells.slots) - 1)
+    while cells.slots[slot] >= 0 and cells.keys[cells.slots[slot]] != key:
+        slot = slot + uint64(1) & uint64(len(cells.slots) - 1)
+    return slot
+
+
+@kernel
+def _admit_values(X: Rows, sieve: Array) -> None:
+    for row in range(X.shape[0]):
+        for position in row_span(X, row):
+            feature, value = row_entry(X, row, position)
+            _admit(sieve, _key(feature, value))
+
+
+@kernel
+def _sift_splits(store: TreeStore, sieve: Array, found: Array) -> int:
+    """Write the numeric splits whose cells pass the sieve to `found`, and return how many there are."""
+    n_found = 0
+    for node in range(len(store.feature)):
+        found[n_found] = node
+        is_numeric = (store.feature[node] != LEAF) & (store.flags[node] & CATEGORICAL == 0)
+        n_found += is_numeric & _passes(sieve, _key(store.feature[node], store.threshold[node]))
+    return n_found
+
+
+@kernel
+def _number_cells(features: Array, thresholds: Array, cells: _Cells, numbers: Array) -> int:
+    """Fill `cells`, write each threshold's cell to `numbers`, and return how many cells there are."""
+    n_cells = 0
+    for split in range(len(features)):
+        key = _key(features[split], thresholds[split])
+        slot = _slot(cells, key)
+        if cells.slots[slot] < 0:
+            cells.slots[slot], cells.keys[n_cells], n_cells = n_cells, key, n_cells + 1
+            _admit(cells.sieve, key)
+        numbers[split] = cells.slots[slot]
+    return n_cells
+
+
+@kernel
+def _bound_cells(X: Rows, missing: float, cells: _Cells, ends: Array, is_inside: Array) -> None:
+    """Widen `ends` (n_cells, 2) to each cell's values, and mark the rows that have one."""
+    for row in range(X.shape[0]):
+        for position in row_span(X, row):
+            feature, value = row_entry(X, row, position)
+            key = _key(feature, value)
+            if _passes(cells.sieve, key) and value == value and value != missing:
+                cell = cells.slots[_slot(cells, key)]
+                if cell >= 0:
+                    ends[cell, 0], ends[cell, 1] = min(ends[cell, 0], value), max(ends[cell, 1], value)
+                    is_inside[row] = True
+
+
+@kernel
+def _walk(X: Rows, missing: float, store: TreeStore, roots: Array, values: Array, owners: Array, met: Array) -> bool:
+    """Note in `met` what the rows meet below `roots`. Stop at a torn split, and return whether there was one.
+
+    `values` and `owners`, all -1, are scratch for each feature.
+    """
+    for row in range(X.shape[0]):
+        for position in row_span(X, row):
+            feature, value = row_entry(X, row, position)
+            values[feature], owners[feature] = value, row
+        for root in roots:
+            node = root
+            while store.feature[node] != LEAF:
+                j, threshold, flags = store.feature[node], store.threshold[node], store.flags[node]
+                x = values[j] if owners[j] == row else 0.0
+                if x != x or (x == missing and not flags & CATEGORICAL):
+                    right = flags & MISSING_RIGHT != 0
+                    met[node] |= MET_MISSING
+                elif flags & CATEGORICAL:
+                    right = store.category_bits[int(threshold) + (int(x) >> 5)] >> (int(x) & 31) & 1 != 0
+                else:
+                    right = x > threshold
+                    met[node] |= 0 if owners[j] == row else MET_ABSENT
+                    if _key(j, x) == _key(j, threshold):
+                        met[node] |= CELL_RIGHT if right else CELL_LEFT
+                        if met[node] & _TORN == _TORN:
+                            return True
+                node = root + store.child[node] + right
+    return False
+
+
+def _power_above(count: int) -> int:
+    return 1 << int(count).bit_length()
+
+
+class _Sample:
+    """Some ascending rows of X, or all, which are read in float64 blocks."""
+
+    def __init__(self, X: Any, rows: Array | None, missing: float) -> None:
+        self.X, self.rows, self.missing = X, rows, missing
+        self.n_rows = X.shape[0] if rows is None else len(rows)
+        self.n_values = X.size * self.n_rows // X.shape[0]  # a sparse matrix's size is what it stores
+
+    def take(self, chosen: Array) -> "_Sample":
+        return _Sample(self.X, np.flatnonzero(chosen) if self.rows is None else self.rows[chosen], self.missing)
+
+    def visit(self, task: Callable[[Rows, slice, int], Any], n_threads: int = 1) -> None:
+        """Call `task(block, its places among the rows, worker)` for each block."""
+        size = _VALUES_A_TASK * self.n_rows // (self.n_values + 1) + 1
+
+        def read(index: int, worker: int) -> None:
+            places = slice(index * size, (index + 1) * size)
+            is_whole = self.rows is None and size >= self.n_rows
+            block = self.X if is_whole else to_host(self.X[places if self.rows is None else self.rows[places]])
+            task(as_rows(block.astype(np.float64, copy=False)), places, worker)
+
+        run_tasks(read, -(-self.n_rows // size), n_threads)
+
+
+def _occupied_splits(store: TreeStore, sample: _Sample) -> Array:
+    """The numeric splits, less most of those whose cell is empty if a forest has so many that this pays."""
+    sieve, found = _NO_SIEVE, np.empty(len(store.feature) + 1, np.int64)
+    if sample.n_values < 16 * len(store.feature):
+        sieve = np.zeros(_power_above(2 * sample.n_values), np.uint8)
+        sample.visit(lambda block, *_: _admit_values(block, sieve))
+        if sparse.issparse(sample.X):
+            _admit_values(as_rows(np.zeros((1, sample.X.shape[1]))), sieve)
+    return found[: _sift_splits(store, sieve, found)]
+
+
+def _sides(store: TreeStore, splits: Array, sample: _Sample, n_threads: int) -> tuple[Array, Array]:
+    """For each split, the sides of its cell that any row is on, whether or not it gets there; and the rows in any."""
+    n, thresholds = len(splits), store.threshold[splits]
+    cells = _Cells(np.zeros(_power_above(8 * n), np.uint8), np.full(_power_above(2 * n), -1, "i4"), np.empty(n, "u8"))
+    numbers, is_inside = np.empty(n, np.int32), np.zeros(sample.n_rows, bool)
+    n_cells = _number_cells(store.feature[splits], thresholds, cells, numbers)
+    n_threads = min(n_threads, sample.n_values // (16 * n_cells + _VALUES_A_TASK) + 1)
+    ends = np.full((n_threads, n_cells, 2), [np.inf, -np.inf])
+    sample.visit(lambda X, at, worker: _bound_cells(X, sample.missing, cells, ends[worker], is_inside[at]), n_threads)
+    if sparse.issparse(sample.X):  # for the absent entries
+        has_zero = np.zeros(1, bool)
+        _bound_cells(as_rows(np.zeros((1, sample.X.shape[1]))), sample.missing, cells, ends[0], has_zero)
+        is_inside |= has_zero
+    least, most = ends[:, :, 0].min(axis=0)[numbers], ends[:, :, 1].max(axis=0)[numbers]
+    is_occupied = least <= most
+    sides = CELL_LEFT * (least <= thresholds) + CELL_RIGHT * (most > thresholds)
+    return (sides * is_occupied).astype(np.uint8), is_inside
+
+
+def _met_at(store: TreeStore, splits: Array, sample: _Sample) -> Array:
+    """What each node meets of the rows, in the trees of `splits`. A torn split rules out export, so it ends the walk."""
+    roots = store.tree_start[np.unique(np.searchsorted(store.tree_start, splits, "right") - 1)]
+    met, n_features, is_torn = np.zeros(len(store.feature), np.uint8), sample.X.shape[1], False
+
+    def walk(X: Rows, *_: Any) -> None:
+        nonlocal is_torn
+        is_torn = is_torn or _walk(X, sample.missing, store, roots, np.empty(n_features), np.full(n_features, -1), met)
+
+    sample.visit(walk)
+    return met
+
+
+def survey(store: TreeStore, X: Any, rows: Array | None, n_threads: int, missing: float = np.nan) -> Array:
+    """A byte of notes for each node, from the matrix that the trees were fitted on, or some ascending `rows` of it."""
+    store, sample = _frozen(store), _Sample(X.tocsr() if sparse.issparse(X) else X, rows, _stand_in(X, missing))
+    if is_narrow := X.dtype == np.float32:  # only the outermost cells hold more than one value
+        splits = np.flatnonzero(np.abs(store.threshold) >= LARGEST)
+    else:
+        splits = _occupied_splits(store, sample)
+    notes = np.full(len(store.feature), SURVEYED | MET_FLOAT32 * is_narrow, np.uint8)
+    if len(splits):
+        sides, is_inside = _sides(store, splits, sample, n_threads)
+        if (is_doubtful := sides == _TORN).any():
+            doubtful, sample = splits[is_doubtful], sample.take(is_inside)
+            met = _met_at(store, doubtful, sample.take(_sides(store, doubtful, sample, n_threads)[1]))
+            sides[is_doubtful] = met[doubtful] & _TORN
+        notes[splits] |= sides
+    return notes
+
+
+def survey_absences(store: TreeStore, X: Any, rows: Array | None, missing: float) -> Array:
+    """More notes, from a sparse X, for a library that takes an absent entry as missing and not as zero."""
+    notes, missing = np.zeros(len(store.feature), np.uint8), _stand_in(X, missing)
+    if missing == 0:
+        return notes
+    X = X.tocsr() if rows is None else X.tocsr()[rows]
+    has_gaps = np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0]
+    splits = np.flatnonzero(is_numeric_split(store) & has_gaps[store.feature])
+    notes[splits] = MET_ABSENT
+    has_missing = np.bincount(X.indices[np.isnan(X.data) | (X.data == missing)], minlength=X.shape[1]) > 0
+    is_parted = (store.threshold[splits] < 0) != (store.flags[splits] & MISSING_RIGHT > 0)
+    if len(doubtful := splits[is_parted & has_missing[store.feature[splits]]]):
+        met = _met_at(_frozen(store), doubtful, _Sample(X, None, missing))
+        notes[doubtful] = met[doubtful] & (MET_ABSENT | MET_MISSING)
+    return notes
+
+
+def _stand_in(X: Any, missing: float) -> float:
+    """The value that means missing, as X holds it."""
+    with np.errstate(over="ignore"):
+        return float(X.dtype.type(missing))
+
+
+def _frozen(store: TreeStore) -> TreeStore:
+    return TreeStore(*(readonly(np.ascontiguousarray(field)) for field in store))
