@@ -13,15 +13,17 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.callback import CallbackSupportMixin
 
-from skmlx._base.sklearn_private import Interval, StrOptions
+from skmlx._base.scores import score
+from skmlx._base.sklearn_private import Interval, StrOptions, validate_parameter_constraints
 from skmlx._runtime.devices import gpu_problem
 
 FORMAT = 1
 DEVICE = [StrOptions({"cpu", "cuda"})]
 N_JOBS = [Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right"), None]
+_PLAIN_TYPES = (type(None), bool, int, float, str)
 _PYTHON_TYPES = {"i": int, "u": int, "f": float, "b": bool}
 
 
@@ -54,6 +56,17 @@ def _as_stored(name: str, value: Any) -> Any:
     return value if name[0] == "_" or name[-1] == "_" else _widened(value)
 
 
+@functools.lru_cache(256)
+def _parameter_names(kind: type, constructor: Any) -> list[str]:
+    """Every fit and clone asks for these, and reading a signature is slow. The constructor is part of the key."""
+    return super(Estimator, kind)._get_param_names()
+
+
+@functools.lru_cache(4096, typed=True)
+def _validate_once(kind: Any, name: str, value: Any) -> None:
+    validate_parameter_constraints(kind._parameter_constraints, {name: value}, kind.__name__)
+
+
 class Estimator(CallbackSupportMixin, BaseEstimator, metaclass=StandIn):
     """Attributes named `_cached_*` are left out of pickles, and dropped by `_drop_cached`."""
 
@@ -61,6 +74,8 @@ class Estimator(CallbackSupportMixin, BaseEstimator, metaclass=StandIn):
     _records: ClassVar[dict[str, Callable[..., Any]]] = {}
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
+        if getattr(cls, "score", None) in (ClassifierMixin.score, RegressorMixin.score):
+            cls.score = score  # here, since trees and forests get those mixins from their namesakes
         super().__init_subclass__(**kwargs)
         if cls.__module__.startswith("skmlx.") and not cls.__name__.startswith(("_", "Base")):
             cls.__module__ = cls.__module__.partition("._")[0]
@@ -71,6 +86,19 @@ class Estimator(CallbackSupportMixin, BaseEstimator, metaclass=StandIn):
     def _set_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()`."""
         self.__dict__.update({name: _widened(value) for name, value in arguments.items() if name != "self"})
+
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        return list(_parameter_names(cls, cls.__init__))
+
+    def _validate_params(self) -> None:
+        constraints = self._parameter_constraints
+        is_shared = constraints is type(self)._parameter_constraints
+        for name, value in self.get_params(deep=False).items():
+            if is_shared and type(value) in _PLAIN_TYPES:
+                _validate_once(type(self), name, value)
+            else:
+                validate_parameter_constraints(constraints, {name: value}, type(self).__name__)
 
     def _drop_cached(self) -> None:
         for name in [name for name in vars(self) if name.startswith("_cached_")]:

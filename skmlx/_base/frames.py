@@ -1,4 +1,4 @@
-"""Columns of data frames as NumPy arrays. pandas is read directly, for speed, and the others through narwhals."""
+"""Columns of data frames as NumPy arrays: through narwhals, but for pandas and for Polars' plain numbers, for speed."""
 
 import sys
 from typing import Any
@@ -7,6 +7,8 @@ import narwhals as nw
 import numpy as np
 
 from skmlx._runtime.jit import Array
+
+_POLARS_NUMBERS = {"Float32", "Float64", *(f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64))}
 
 
 class PandasColumn:
@@ -78,7 +80,9 @@ def _is_pandas(X: Any) -> bool:
 
 
 def is_frame(X: Any) -> bool:
-    return not isinstance(X, np.ndarray) and (_is_pandas(X) or nw.dependencies.is_into_dataframe(X))
+    if isinstance(X, np.ndarray):
+        return False
+    return _is_pandas(X) or nw.dependencies.is_polars_dataframe(X) or nw.dependencies.is_into_dataframe(X)
 
 
 def column_names(X: Any) -> list[Any] | None:
@@ -86,6 +90,21 @@ def column_names(X: Any) -> list[Any] | None:
     if _is_pandas(X):
         return X.columns.tolist()
     return X.columns if nw.dependencies.is_polars_dataframe(X) else None
+
+
+def plain_vector(values: Any) -> Array | None:
+    """A vector or series as NumPy's real numbers, strings or objects. None if it is empty, or not plainly that."""
+    if type(values) is not np.ndarray:
+        if nw.dependencies.is_pandas_series(values):
+            is_plain = isinstance(values.dtype, np.dtype) or (values.dtype.name == "str" and not values.hasnans)
+        elif nw.dependencies.is_polars_series(values):
+            is_plain = str(values.dtype) in {*_POLARS_NUMBERS, "Boolean", "String"} and not values.has_nulls()
+        else:
+            return None
+        if not is_plain:
+            return None
+        values = values.to_numpy()
+    return values if values.ndim == 1 and len(values) and values.dtype.kind in "biufUO" else None
 
 
 def frame_columns(X: Any) -> list[Any]:
@@ -105,13 +124,21 @@ def is_sparse_frame(X: Any) -> bool:
     """Whether every column of a pandas frame is sparse, with zero for what it leaves out."""
     if not _is_pandas(X) or not X.shape[1]:
         return False
-    return all(isinstance(dtype, sys.modules["pandas"].SparseDtype) and dtype.fill_value == 0 for dtype in X.dtypes)
+    sparse_type = sys.modules["pandas"].SparseDtype
+    return all(isinstance(dtype, sparse_type) and dtype.fill_value == 0 for dtype in X.dtypes.tolist())
 
 
 def numeric_matrix(X: Any) -> Array:
     """A frame of numbers, with NaN for missing entries: float32 if every column is, and otherwise float64."""
-    if _is_pandas(X) and all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(X.dtypes)):
-        return X.to_numpy(np.float32 if set(X.dtypes) == {np.dtype(np.float32)} else np.float64)  # often a view
+    if _is_pandas(X):
+        dtypes = set(X.dtypes.tolist())
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            return X.to_numpy(np.float32 if dtypes == {np.dtype(np.float32)} else np.float64)  # often a view
+    elif nw.dependencies.is_polars_dataframe(X):
+        names = {type(dtype).__name__ for dtype in X.dtypes}
+        if names and names <= {*_POLARS_NUMBERS, "Boolean"}:
+            is_decided = names == {"Float32"} or "Float64" in names  # any other common type might round
+            return (X if is_decided else X.cast(sys.modules["polars"].Float64)).to_numpy()
     columns = frame_columns(X)
     dtype = np.float32 if all(column.is_float32 for column in columns) else np.float64
     matrix = np.empty((len(X), len(columns)), dtype, order="F")

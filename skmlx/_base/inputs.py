@@ -12,13 +12,14 @@ from sklearn.utils import assert_all_finite, check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from skmlx._base.frames import column_names, is_frame, is_sparse_frame, numeric_matrix
+from skmlx._base.frames import column_names, is_frame, is_sparse_frame, numeric_matrix, plain_vector
 from skmlx._base.sklearn_private import check_feature_names, check_sample_weight, check_y
 from skmlx._base.sparse_input import canonical, check_structure
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import Remote, collect, each, only, rows_at, unpacked
 
 FLOATS = (np.float64, np.float32)
+_BLOCK = 2**17
 
 
 def check_features(
@@ -48,12 +49,28 @@ def check_names(estimator: Any, X: Any, *, reset: bool) -> None:
     attributes = vars(estimator)
     if not reset and "n_features_in_" not in attributes:
         check_is_fitted(estimator)
-    if "feature_names_in_" not in attributes:
-        if type(X) is np.ndarray or sparse.issparse(X):
-            return
-    elif not reset and column_names(X) == attributes["feature_names_in_"].tolist():
+    has_names = "feature_names_in_" in attributes
+    if not has_names and (type(X) is np.ndarray or sparse.issparse(X)):
+        return
+    names = column_names(X)
+    if not reset and has_names and names == attributes["feature_names_in_"].tolist():
+        return
+    if reset and names and set(map(type, names)) == {str} and len(set(names)) == len(names):
+        estimator.feature_names_in_ = np.array(names, object)
         return
     check_feature_names(estimator, rows_at(X, np.arange(0)) if type(X) is Remote else X, reset=reset)
+
+
+def _is_finite(values: Array, allows_nan: bool = False) -> bool:
+    """A block at a time, so that the mask stays in the cache."""
+    if values.dtype.kind != "f":
+        return True
+    if values.size <= _BLOCK:
+        return not np.isinf(values).any() if allows_nan else bool(np.isfinite(values).all())
+    if values.flags.forc or len(values) == 1:
+        values = values.ravel("K")
+    step = max(1, _BLOCK * len(values) // values.size)
+    return all(_is_finite(values[start : start + step], allows_nan) for start in range(0, len(values), step))
 
 
 def _is_ready(values: Any, shape: tuple[int, ...], dtypes: tuple[type, ...], finite: bool | str, min_rows: int) -> bool:
@@ -65,7 +82,7 @@ def _is_ready(values: Any, shape: tuple[int, ...], dtypes: tuple[type, ...], fin
         and shape[1] > 0
         and values.dtype in dtypes
         and values.flags.aligned
-        and (not finite or (values.size <= 2**16 and bool(np.isfinite(values).all())))
+        and (not finite or _is_finite(values, finite == "allow-nan"))
     )
 
 
@@ -143,7 +160,11 @@ def check_target(estimator: Any, y: Any, n_rows: int, *, numeric: bool = False, 
     if sparse.issparse(y) and multi_output:
         check_structure(y)
         y = y.toarray()
-    y = check_y(y, multi_output=multi_output, estimator=estimator)
+    vector = plain_vector(y)
+    if vector is not None and vector.dtype != object and _is_finite(vector):
+        y = np.require(vector, np.float64 if numeric and np.can_cast(vector.dtype, np.float64) else None, ["C", "A"])
+    else:
+        y = check_y(y if vector is None else vector, multi_output=multi_output, estimator=estimator)
     if len(y) != n_rows:
         raise ValueError(f"Found input variables with inconsistent numbers of samples: {[n_rows, len(y)]}")
     if numeric and y.dtype != np.float64:  # check again: None only now becomes NaN
@@ -190,6 +211,11 @@ def check_weights(sample_weight: Any, X: Any) -> Array | None:
 def _weights_for(sample_weight: Any, X: Any) -> Array:
     if np.isscalar(sample_weight):
         sample_weight = np.full(X.shape[0], sample_weight)  # so that it is checked like any other
+    vector = plain_vector(sample_weight)
+    if vector is not None and vector.dtype.kind in "biuf" and vector.shape == getattr(X, "shape", ())[:1]:
+        weights = np.require(vector, np.float64, ["C", "ALIGNED"])
+        if weights.min() >= 0 and weights.max() < np.inf:  # NaN fails both
+            return weights
     return check_sample_weight(
         sample_weight, X, dtype=np.float64, ensure_non_negative=True, allow_all_zero_weights=True
     )
@@ -208,4 +234,11 @@ def draw_seed(random_state: Any) -> int:
     """The key from which a fit derives all of its random streams."""
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**63))
+    return (_seed_of_number if type(random_state) is int else _next_seed)(random_state)
+
+
+def _next_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**63, dtype=np.int64))
+
+
+_seed_of_number = functools.lru_cache(64)(_next_seed)  # seeding the Mersenne Twister takes 100 microseconds

@@ -10,6 +10,7 @@ from sklearn.utils._param_validation import (
     Options,
     RealNotInt,
     StrOptions,
+    validate_parameter_constraints,
 )
 from sklearn.utils.validation import _check_feature_names as check_feature_names
 from sklearn.utils.validation import _check_feature_names_in as check_feature_names_in
@@ -32,4 +33,5 @@ __all__ = [
     "check_y",
     "fit_context",
     "sklearn_losses",
+    "validate_parameter_constraints",
 ]
