@@ -1,6 +1,7 @@
 """Ridge regression in the space of a kernel."""
 
 import functools
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -11,6 +12,7 @@ from sklearn.metrics.pairwise import kernel_metrics, pairwise_kernels
 from skmlx._base.estimator import N_JOBS, Estimator, all_or_nothing
 from skmlx._base.inputs import check_features, check_target, check_weights
 from skmlx._base.memory import require_memory
+from skmlx._base.sharing import Sharing, SharingMixin, has_room_for
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
 from skmlx._engines.kernels.functions import Given, Kernel, Shape, dense, is_better_sparse, kernel_for
 from skmlx._engines.kernels.gram import Expansion, gram_matrix
@@ -23,7 +25,7 @@ __all__ = ["KernelRidge"]
 _COMPILED = {"linear": "linear", "poly": "poly", "polynomial": "poly", "rbf": "rbf", "sigmoid": "sigmoid"}
 
 
-class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
+class KernelRidge(SharingMixin, MultiOutputMixin, RegressorMixin, Estimator):
     """Penalised least squares among weighted sums of a kernel around the training rows.
 
     A fit holds one float64 matrix of n_samples x n_samples, or none for a linear kernel on few features.
@@ -112,11 +114,21 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
             purpose = f"The kernel matrix of {n_rows:,} rows"
             require_memory(8 * n_rows**2, purpose, "Use SVR, Nystroem features with Ridge, or fewer rows.")
             new_matrix = functools.partial(self._matrix, None if weights is None else roots)
-            solution = solve_in_place(new_matrix, alphas, targets)
+            solution = solve_in_place(self._copier(new_matrix) or new_matrix, alphas, targets)
         self.dual_coef_ = (roots * solution).reshape(y.shape)
         if self.kernel != "precomputed" and self._slopes is None:
             self._expansion()
         return self
+
+    def _sharing(self) -> Sharing:
+        return Sharing(groundwork=("kernel", "gamma", "degree", "coef0", "kernel_params"))
+
+    def _copier(self, new_matrix: Callable[[bool], Array]) -> Callable[[bool], Array] | None:
+        """In a search, a way to copy one matrix for all the alphas, if there is room for it and the copy."""
+        if self._shelf.n_users == 1 or self.kernel == "precomputed" or not has_room_for(8 * self.X_fit_.shape[0] ** 2):
+            return None
+        matrix = self._shelf.keep("kernel", lambda: new_matrix(False))
+        return lambda lower_only: matrix.copy()
 
     def _alphas(self, n_targets: int) -> Array:
         alphas = np.asarray(self.alpha, np.float64).reshape(-1)

@@ -24,6 +24,7 @@ from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_weights
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
+from skmlx._base.sharing import Sharing
 from skmlx._base.sklearn_private import fit_context
 from skmlx._base.sklearn_trees import as_configured_sparse
 from skmlx._engines.exact.forest import Bootstrap, Nursery, out_of_bag_sums
@@ -90,13 +91,19 @@ class BaseForest(HostScoreMixin, BaseTreeEnsemble):
         else:
             self._n_samples, self._sample_weight = len(y), weights
             self._n_samples_bootstrap = self._count_draws(len(y), weights) if self.bootstrap else None
-            self._grow(X, targets, is_warm, given)
-            self._survey(X, weights)
+            if (larger := self._shelf.previous) is not None:
+                self._adopt(larger._first_members(self.n_estimators) | {"estimator_": self.estimator})
+            else:
+                self._grow(X, targets, is_warm, given)
+                self._survey(X, weights)
         X = X.tocsr() if sparse.issparse(X) and (self.oob_score or getattr(self, "keep_targets", False)) else X
         if self.oob_score and "oob_score_" not in vars(self):
             self._score_out_of_bag(X, targets)
         self._keep(X, targets, weights)
         return self
+
+    def _sharing(self) -> Sharing:
+        return Sharing(path="n_estimators")
 
     def _count_draws(self, n_rows: int, weights: Array | None) -> int:
         if self.max_samples is None or isinstance(self.max_samples, Integral):

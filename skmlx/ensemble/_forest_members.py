@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skmlx._engines.exact.grove import Grove, join
+from skmlx._engines.exact.grove import Grove, head, join
 from skmlx._runtime.jit import Array
 from skmlx.tree._base import BaseTreeModel
 from skmlx.tree._classes import BaseTree
@@ -100,6 +100,11 @@ class BaseTreeEnsemble(BaseTreeModel):
             }
 
         return extended
+
+    def _first_members(self, count: int) -> dict[str, Any]:
+        """The attributes that hold only the first trees."""
+        parameters = self._member_parameters[:count]
+        return {"_grove": head(self._grove, count), "_seeds": self._seeds[:count], "_member_parameters": parameters}
 
     def _adopt(self, attributes: dict[str, Any]) -> None:
         self._drop_cached()

@@ -13,6 +13,7 @@ from sklearn.model_selection import train_test_split
 from skmlx._base.estimator import N_JOBS, all_or_nothing
 from skmlx._base.inputs import check_target, check_weights, draw_seed, encode_labels
 from skmlx._base.progress import progress
+from skmlx._base.sharing import Sharing, Shelf
 from skmlx._base.sklearn_private import fit_context
 from skmlx._base.sklearn_trees import sklearn_boosting
 from skmlx._engines.exact.boosting import Booster, Scores, scaled_predictor
@@ -94,6 +95,7 @@ class BaseGradientBoosting(BaseTreeEnsemble):
         parts = [(X, y, np.ones(len(y)) if given is None else given)]
         if self.n_iter_no_change is not None:
             parts = self._hold_out(*parts[0])
+            self._shelf.discard("ranks")  # they are of other rows
         self.max_features_ = self._count_features()
         if not is_warm:
             self._forget("_grove", *_OUT_OF_BAG)
@@ -103,6 +105,21 @@ class BaseGradientBoosting(BaseTreeEnsemble):
         self._boost(scores[0], scores[1] if len(scores) > 1 else None, monitor)
         self._survey(X, given)
         return self
+
+    def _sharing(self) -> Sharing:
+        return Sharing(groundwork=("n_iter_no_change",), path="n_estimators")
+
+    def _fit_shared(self, shelf: Shelf, X: Any, y: Any, **params: Any) -> None:
+        """A smaller model is the first stages of a larger one, which stops early only where it would."""
+        if shelf.previous is None or params.get("monitor") is not None:
+            return super()._fit_shared(shelf, X, y, **params)
+        self._take_over(shelf.previous)
+        self.n_estimators_ = count = min(int(self.n_estimators), self.n_estimators_)
+        self._adopt(self._first_members(count * self.n_trees_per_iteration_))
+        self.train_score_ = self.train_score_[:count]
+        if hasattr(self, "oob_scores_"):
+            self.oob_scores_, self.oob_improvement_ = self.oob_scores_[:count], self.oob_improvement_[:count]
+            self.oob_score_ = self.oob_scores_[-1]
 
     def _hold_out(self, X: Any, y: Array, weights: Array) -> list[tuple[Any, Array, Array]]:
         if not weights.all():

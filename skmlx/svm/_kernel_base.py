@@ -14,14 +14,16 @@ from skmlx._base.estimator import N_JOBS, Estimator
 from skmlx._base.inputs import check_features, check_matrix
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
+from skmlx._base.sharing import Sharing, SharingMixin
 from skmlx._base.sklearn_private import Interval, StrOptions
 from skmlx._base.sparse_output import csr_type
 from skmlx._engines.kernels.decomposition import NOT_FINITE, Settings, Solution
 from skmlx._engines.kernels.functions import Kernel, Shape, Stored, dense, is_better_sparse, kernel_for
-from skmlx._engines.kernels.gram import Expansion
+from skmlx._engines.kernels.gram import Expansion, gram_matrix
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_tasks, single_threaded_blas, thread_count
 
+_FITS_WORTH_A_MATRIX = 3  # one fit needs only a part of it
 _SMALL_PROBLEM = 4000  # rows; threads do better on several of these at once than inside one
 
 KERNEL_PARAMETERS = """C : float, default=1.0
@@ -66,7 +68,7 @@ class Training(NamedTuple):
     centre: Array | None  # what a linear kernel's rows had subtracted
 
 
-class BaseKernelSVM(Estimator):
+class BaseKernelSVM(SharingMixin, Estimator):
     _parameter_constraints: dict[str, Any] = {
         "C": [Interval(Real, 0, None, closed="right")],
         "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid", "precomputed"}), callable],
@@ -130,7 +132,16 @@ class BaseKernelSVM(Estimator):
         # Since the coefficients sum to zero, moving the origin changes only a linear machine's intercept.
         centre = _far_centre(counted) if self.kernel == "linear" and not sparse.issparse(X) else None
         function = kernel_for(self._shape(), X)
-        return Training(function, function.prepare(X if centre is None else X - centre), centre)
+        points, shelf, n_bytes = function.prepare(X if centre is None else X - centre), self._shelf, 8 * X.shape[0] ** 2
+        repays = shelf.n_users >= _FITS_WORTH_A_MATRIX and not function.is_linear
+        if repays and n_bytes <= self.cache_size * 2**20:
+            n_threads = thread_count(self.n_jobs)
+            stored = shelf.keep("kernel", lambda: Stored(gram_matrix(function, points, n_threads)), self._shape())
+            return Training(stored, np.arange(X.shape[0]), None)
+        return Training(function, points, centre)
+
+    def _sharing(self) -> Sharing:
+        return Sharing(groundwork=("kernel", "gamma", "degree", "coef0"))
 
     def _settings(self, epsilon: float) -> Settings:
         return Settings(float(epsilon), float(self.tol), int(self.max_iter), self.shrinking, self.cache_size * 2**20)

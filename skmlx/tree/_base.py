@@ -16,6 +16,7 @@ from skmlx._base.categories import category_numbers, check_table, fit_table
 from skmlx._base.estimator import N_JOBS, Estimator
 from skmlx._base.inputs import check_target, encode_labels
 from skmlx._base.memory import require_memory
+from skmlx._base.sharing import Sharing, SharingMixin
 from skmlx._base.sklearn_private import StrOptions
 from skmlx._engines.exact import anatomy, state
 from skmlx._engines.exact.grove import Grove, pack, separate, unpack
@@ -73,7 +74,7 @@ def normalised(importances: Array) -> Array:
     return importances / total if (total := importances.sum()) > 0 else importances
 
 
-class BaseTreeModel(Estimator):
+class BaseTreeModel(SharingMixin, Estimator):
     """Holds a `Grove`, which is pickled packed."""
 
     _takes_missing = True
@@ -155,6 +156,9 @@ class BaseTreeModel(Estimator):
 
     # Growth.
 
+    def _sharing(self) -> Sharing:
+        return Sharing()
+
     def _count_features(self) -> int:
         wanted, n_features = self.max_features, self.n_features_in_
         if wanted is None or isinstance(wanted, Integral):
@@ -202,9 +206,8 @@ class BaseTreeModel(Estimator):
             ccp_alpha=self.ccp_alpha,
         )
         n_categories = np.array([0 if known is None else len(known) for known in self.categories_ or [None]])
-        table = rank_features(
-            X, n_categories, self._directions(n_categories), rules.is_random, thread_count(self.n_jobs)
-        )
+        how = n_categories, self._directions(n_categories), rules.is_random
+        table = self._shelf.keep("ranks", lambda: rank_features(X, *how, thread_count(self.n_jobs)), *how)
 
         def check_room(n_bytes: int) -> None:
             require_memory(

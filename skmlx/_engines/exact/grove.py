@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skmlx._engines.trees.store import CATEGORICAL, LEAF, TreeStore, concatenate
+from skmlx._engines.trees.store import CATEGORICAL, LEAF, TreeStore, concatenate, first_trees
 from skmlx._runtime.jit import Array
 
 _STORE_FIELDS = len(TreeStore._fields)
@@ -53,6 +53,14 @@ def join(groves: Sequence[Grove]) -> Grove:
         return groves[0]
     statistics = list(zip(*groves, strict=True))[_STORE_FIELDS:]
     return Grove(*concatenate([grove.store for grove in groves]), *map(np.concatenate, statistics))
+
+
+def head(grove: Grove, n_trees: int) -> Grove:
+    """The first trees, as views."""
+    n_splits = np.diff(grove.tree_start[: n_trees + 1]) // 2
+    counts = [n_trees] * 3 + [n_splits.sum() + n_trees] * 3 + [n_splits @ grove.keeps_splits[:n_trees]] * 2
+    statistics = (field[:count] for field, count in zip(grove[_STORE_FIELDS:], counts, strict=True))
+    return Grove(*first_trees(grove.store, n_trees), *statistics)
 
 
 def separate(grove: Grove) -> list[Grove]:

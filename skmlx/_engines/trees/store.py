@@ -32,6 +32,13 @@ class TreeStore(NamedTuple):
         return len(self.tree_start) - 1
 
 
+def first_trees(store: TreeStore, n_trees: int) -> TreeStore:
+    """As views."""
+    feature, threshold, child, flags = (field[: store.tree_start[n_trees]] for field in store[1:5])
+    values = store.values[: child.max(where=feature == LEAF, initial=-1) + 1]
+    return TreeStore(store.tree_start[: n_trees + 1], feature, threshold, child, flags, store.category_bits, values)
+
+
 def concatenate(stores: Sequence[TreeStore]) -> TreeStore:
     """One store with the trees of all, in order."""
     _, feature, threshold, child, flags, category_bits, values = (np.concatenate(f) for f in zip(*stores, strict=True))

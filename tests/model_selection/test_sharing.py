@@ -1,0 +1,167 @@
+"""What each estimator shares must give the models of separate fits, and must really be done once."""
+
+import hashlib
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
+
+from skmlx import ensemble, kernel_ridge, linear_model, neighbors, svm, tree
+from skmlx._base.sharing import Shelf
+from skmlx._engines.exact.forest import Nursery
+from skmlx._engines.linear.design import Design
+from skmlx.model_selection import GridSearchCV
+from skmlx.neighbors._search import Search
+from skmlx.svm import _kernel_base
+from skmlx.tree import _base as tree_base
+from tests.model_selection.searches import X, X_real, compare, count_calls, y, y_real
+
+rng = np.random.default_rng(0)
+WEIGHTS = rng.integers(4, size=len(y)) / 2
+FRAME = pd.DataFrame(np.where(rng.random(X.shape) < 0.05, np.nan, X)).add_prefix("x")
+FRAME["kind"] = pd.Categorical((4 * X[:, 0]).astype(int) % 7)
+ATTRIBUTES = (
+    *("feature_importances_", "n_estimators_", "n_iter_", "train_score_", "validation_score_", "oob_score_"),
+    *("oob_scores_", "oob_improvement_", "best_iteration", "best_score"),
+)
+
+
+def fingerprint(model, X_test, y_test):
+    """A score that tells two models apart by any bit of their predictions or attributes."""
+    parts = [getattr(model, "predict_proba", model.predict)(X_test), *(getattr(model, name, 0) for name in ATTRIBUTES)]
+    parts += [member.tree_.impurity for member in np.ravel(getattr(model, "estimators_", []))[-2:]]
+    parts += list(getattr(model, "evals_result_", {}).get("validation_0", {}).values())
+    return int(hashlib.sha1(b"".join(np.asarray(part, float).tobytes() for part in parts)).hexdigest()[:10], 16)
+
+
+def run(model, grid, X=X, y=y):
+    GridSearchCV(model, grid, cv=2, refit=False, error_score="raise").fit(X, y)
+
+
+@pytest.mark.parametrize("params", [{}, {"sample_weight": WEIGHTS}])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_neighbours_among_many_ties(container, params):
+    grid = {"n_neighbors": [1, 4, 11, 500, 0], "weights": ["uniform", "distance", lambda d: np.exp(-d, out=d)]}
+    compare(neighbors.KNeighborsClassifier(), grid, container(X.round()), params=params, scoring=fingerprint)
+
+
+@pytest.mark.parametrize("options", [{"algorithm": "kd_tree"}, {"metric": "canberra"}, {"metric": "precomputed"}])
+def test_neighbours_by_other_routes(options):
+    rows = euclidean_distances(X.round()) if "precomputed" in options.values() else X[:, :3].round()
+    compare(neighbors.KNeighborsRegressor(**options), {"n_neighbors": [2, 9, 5]}, rows, return_train_score=True)
+
+
+def test_neighbours_follow_a_scorer_that_changes_its_rows():
+    def scorer(model, X_test, y_test):
+        first = model.score(X_test, y_test)
+        X_test[1:-1, 0] *= -model.n_neighbors
+        return first - model.score(X_test, y_test)
+
+    compare(neighbors.KNeighborsClassifier(), {"n_neighbors": [3, 7]}, scoring=scorer)
+
+
+def test_one_neighbour_query_for_each_fold(monkeypatch):
+    queries = count_calls(monkeypatch, Search, "nearest")
+    run(neighbors.KNeighborsClassifier(), {"n_neighbors": [1, 9, 4], "weights": ["uniform", "distance"]})
+    assert [k for _, _, k, _ in queries] == [9, 9]
+
+
+@pytest.mark.parametrize("rows", [X_real, rng.normal(size=(120, 90)), X_real[:, [0, 0, 1, 2]] * [1, 1, 1e8, 1e-5]])
+def test_ridge(rows):
+    grid = {"alpha": [0, 1e-3, 50, [2, 300]], "fit_intercept": [True, False], "positive": [False, True]}
+    compare(linear_model.Ridge(), grid, rows, np.c_[y_real, y_real**2], scoring=fingerprint)
+
+
+def test_class_weights_keep_their_own_gram_matrix():
+    grid = {"alpha": [1, 99], "class_weight": [None, {0: 9}, {1: 9}]}
+    compare(linear_model.RidgeClassifier(), grid, params={"sample_weight": WEIGHTS})
+
+
+@pytest.mark.parametrize("model", [linear_model.Ridge(), linear_model.ElasticNet()])
+def test_one_gram_matrix_for_each_fold(model, monkeypatch):
+    passes = count_calls(monkeypatch, Design, "scatter")
+    run(model, {"alpha": [0.1, 1, 10], "tol": [1e-4, 1e-5]}, X_real, y_real)
+    assert len(passes) == 2
+
+
+@pytest.mark.parametrize("rows", [X_real, np.c_[X_real, rng.normal(size=(120, 300))]])
+def test_elastic_net_paths(rows):
+    grid = {"alpha": [0.3, 3, 1e4, 1e5], "l1_ratio": [0.5, 1], "positive": [False, True]}
+    compare(linear_model.ElasticNet(), grid, rows, y_real, rtol=1e-6)
+    compare(linear_model.Lasso(), {"alpha": [0.01, 0.3, 3], "max_iter": [1, 3]}, rows, y_real)
+
+
+def test_logistic_paths():
+    grid = {"C": [0.01, 0.3, 10, np.inf, -1], "l1_ratio": [0, 1]}
+    compare(linear_model.LogisticRegression(tol=1e-6), grid, scoring="neg_log_loss", rtol=1e-5)
+    compare(linear_model.LogisticRegression(max_iter=2), {"C": [0.01, 0.3, 10]}, scoring=fingerprint)
+
+
+def test_kernel_machines(monkeypatch):
+    grid = {"C": [0.3, 1, 5], "gamma": ["scale", 0.3], "kernel": ["rbf", "poly", "linear"]}
+    compare(svm.SVC(), grid, params={"sample_weight": WEIGHTS})
+    compare(svm.SVR(tol=1e-8), {"C": [1, 10], "epsilon": [0.1, 9]}, X_real, y_real, rtol=1e-7)
+    compare(svm.SVC(), [{"kernel": ["precomputed", "rbf"], "C": [0.3, 1, 5]}], rbf_kernel(X))
+    matrices = count_calls(monkeypatch, _kernel_base, "gram_matrix")
+    run(svm.SVC(), {"C": [0.3, 1, 5], "gamma": [0.1, 0.3]})
+    run(svm.SVC(cache_size=0.01), {"C": [0.3, 1, 5]})
+    assert len(matrices) == 2 * 2
+
+
+def test_kernel_ridge(monkeypatch):
+    grid = {"alpha": [0.01, 1], "kernel": ["rbf", "laplacian", "linear"], "gamma": [0.1, None]}
+    compare(kernel_ridge.KernelRidge(), grid, X, y, params={"sample_weight": WEIGHTS})
+    matrices = count_calls(monkeypatch, kernel_ridge, "gram_matrix")
+    run(kernel_ridge.KernelRidge(kernel="rbf"), {"alpha": [0.01, 1, 9]})
+    assert len(matrices) == 2
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ensemble.RandomForestClassifier(oob_score=True, class_weight="balanced_subsample", random_state=0),
+        ensemble.ExtraTreesRegressor(random_state=np.random.RandomState(0), criterion="absolute_error"),
+    ],
+)
+def test_a_smaller_forest_is_a_prefix(model):
+    grid = {"n_estimators": [3, 30, 8, 8.0, 0], "categorical_features": ["from_dtype", None], "max_depth": [3, 5]}
+    compare(model, grid, FRAME, scoring=fingerprint)
+
+
+def test_one_forest_and_one_ranking_for_each_fold(monkeypatch):
+    grown, ranked = count_calls(monkeypatch, Nursery, "grow"), count_calls(monkeypatch, tree_base, "rank_features")
+    run(ensemble.RandomForestClassifier(), {"n_estimators": [2, 5, 3], "max_depth": [2, 3]})
+    assert [len(seeds) for _, seeds in grown] == [5] * 4
+    assert len(ranked) == 2
+
+
+def test_trees_share_only_ranks_that_suit_them():
+    grid = {"splitter": ["best", "random"], "max_depth": [2, 4], "monotonic_cst": [None, [1] * 8]}
+    compare(tree.DecisionTreeRegressor(random_state=0), grid, scoring=fingerprint)
+
+
+def test_gradient_boosting_with_subsamples_and_early_stopping():
+    grid = {"n_estimators": [2, 25, 12], "subsample": [1.0, 0.5], "n_iter_no_change": [None, 1], "random_state": [0, 1]}
+    compare(ensemble.GradientBoostingClassifier(learning_rate=0.5, max_depth=2), grid, scoring=fingerprint)
+
+
+def test_a_subclass_that_changes_a_method_takes_the_ordinary_route(monkeypatch):
+    class Renamed(neighbors.KNeighborsClassifier):
+        pass
+
+    class Thinned(neighbors.KNeighborsClassifier):
+        def fit(self, X, y):
+            return super().fit(X[:: self.n_neighbors], y[:: self.n_neighbors])
+
+    compare(Thinned(), {"n_neighbors": [1, 3, 5]})
+    queries = count_calls(monkeypatch, Search, "nearest")
+    run(Renamed(), {"n_neighbors": [1, 3, 5]})
+    assert len(queries) == 2
+
+
+def test_a_shelf_holds_one_item_for_each_name():
+    shelf, counter = Shelf(), iter(range(9))
+    conditions = [(1, np.nan), (1, np.nan), (np.ones(2), None), (np.ones(2), None), (None, None), (1, np.nan)]
+    assert [shelf.keep("item", counter.__next__, *each) for each in conditions] == [0, 0, 1, 1, 2, 3]
