@@ -57,7 +57,7 @@ def _as_stored(name: str, value: Any) -> Any:
 
 
 @functools.lru_cache(256)
-def _parameter_names(kind: type, constructor: Any) -> list[str]:
+def _parameter_names(kind: Any, constructor: Any) -> list[str]:
     """Every fit and clone asks for these, and reading a signature is slow. The constructor is part of the key."""
     return super(Estimator, kind)._get_param_names()
 

@@ -1,0 +1,99 @@
+"""The report is true to asv's results, and the selections name things that exist."""
+
+import itertools
+import json
+import pkgutil
+import re
+import shutil
+
+import pytest
+
+from asv_bench import headline, report
+from asv_bench.survey import cells, subjects
+from asv_bench.survey.report import report as survey_report
+from skmlx._patch import namesakes
+from tests.support import ROOT
+
+NAN = float("nan")
+KMEANS = [["'small'", "'overlapping_8'"], ["'skmlx'", "'sklearn'", "'faiss'"]]
+RESULTS = {
+    "kmeans.KMeansFit.time_fit": [[0.002, 0.004, 0.001998, 0.1, 1.25, None], KMEANS],
+    "kmeans.KMeansFit.track_quality": [[-5.0, -6.0, -7.0, -1.5, -2.5, NAN], KMEANS],
+    "kmeans.KMeansFit.track_memory": [[NAN, NAN, NAN, 3e6, 1.2e9, NAN], KMEANS],
+    "trees.TreeFit.time_fit": [[NAN, 1.0], [["'tree/adult'"], ["'skmlx'", "'sklearn'"]]],
+    headline.WARM_START: [[2.0, 1.5], [["'text'"], ["'skmlx'", "'sklearn'"]]],
+    headline.COLD_START: [[9.0], [["'text'"], ["'skmlx'"]]],
+}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "box").mkdir()
+    run = {
+        "commit_hash": "abcdef0123",
+        "python": "3.11",
+        "params": {"num_cpu": "4", "cpu": "Chip", "arch": "x86_64"},
+        "result_columns": ["result", "params", "version"],
+        "results": RESULTS,
+    }
+    (tmp_path / "box" / "abcdef01-env.json").write_text(json.dumps(run))
+    (tmp_path / "box" / "machine.json").write_text("{}")
+    shutil.copy(ROOT / "docs" / "performance.md", tmp_path)
+    return tmp_path
+
+
+def test_the_report_gives_wins_losses_and_holes(folder):
+    report.write(folder, folder)
+    page = (folder / "performance.md").read_text(encoding="utf-8")
+    assert "| k-means, 500k x 16 | 100 ms | 1.25 s, scikit-learn | 12 | -1.5; -2.5 | 3; 1,200 |" in page
+    assert "| k-means, 1,000 x 10 | 2 ms | 2 ms, faiss | **0.99, a loss** | -5; -7 |  |" in page
+    assert "skmlx loses 1 of these 2 cases" in page
+    assert re.search("Not measured: .*Decision tree, Adult", page)
+    assert "| text | 9.0 | 2.0 | 1.5 |" in page
+    chart = (folder / "speed.svg").read_text(encoding="utf-8")
+    assert all(part in chart for part in ("0.99x faiss", "12x scikit-learn", report.LOSS, report.WIN))
+
+
+def test_the_report_changes_nothing_else_and_repeats_exactly(folder):
+    page, chart = folder / "performance.md", folder / "speed.svg"
+    prose = report.GENERATED.split(page.read_text(encoding="utf-8"))
+    report.write(folder, folder)
+    first = page.read_bytes(), chart.read_bytes()
+    report.write(folder, folder)
+    assert (page.read_bytes(), chart.read_bytes()) == first
+    assert report.GENERATED.split(page.read_text(encoding="utf-8")) == prose
+
+
+def test_the_report_asks_for_a_run_if_there_is_none(tmp_path):
+    with pytest.raises(SystemExit, match="make bench-headline"):
+        report.write(tmp_path, tmp_path)
+
+
+@pytest.mark.parametrize("entry", headline.HEADLINES, ids=lambda entry: entry.label)
+def test_a_headline_selects_skmlx_and_each_peer(entry):
+    for name in (entry.benchmark, *entry.tracks()):
+        path, _, method = name.rpartition(".")
+        benchmark = pkgutil.resolve_name(f"asv_bench.benchmarks.{path}")
+        assert hasattr(benchmark, method)
+        selected = {
+            library
+            for case, library in itertools.product(*benchmark.params)
+            if case == entry.case and re.search(headline.pattern(), f"{name}({case!r}, {library!r})")
+        }
+        assert selected == {"skmlx", *entry.peers.split()}
+
+
+def test_the_survey_has_every_namesake():
+    searches = {name for module, name, *_ in namesakes() if "model_selection" in module.__name__}  # see search.py
+    assert {name for _, name, *_ in namesakes()} - searches <= set(subjects.SUBJECTS)
+    assert all(list(cells.plan(name)) for name in subjects.SUBJECTS)
+
+
+def test_the_survey_puts_the_worst_ratio_first():
+    seconds = {"fit": {"skmlx": 1, "sklearn": 8, "skglm": 2}, "predict": {"skmlx": 4, "sklearn": 1}}
+    records = [
+        {"row": str(cells.Cell("Lasso", way)), "library": library, "seconds": time}
+        for way, times in seconds.items()
+        for library, time in times.items()
+    ]
+    assert [line.split()[0] for line in survey_report(records).splitlines()[1:]] == ["0.25", "2.00"]
