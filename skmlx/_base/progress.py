@@ -42,7 +42,8 @@ def progress(
 
     def steps() -> Any:
         for step in range(n_steps):
-            task = root.subcontext(task_name="iteration").call_on_fit_task_begin(estimator=estimator, **data)
+            task = root.subcontext(task_name="iteration")
+            task.call_on_fit_task_begin(estimator=estimator, reconstruction_attributes=fitted if step else None, **data)
             try:
                 yield step
             except GeneratorExit:  # the loop was left with `break`

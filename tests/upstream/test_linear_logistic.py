@@ -13,7 +13,6 @@ EXPECTED_FAILURES = {
     "test_liblinear_with_large_values": "values above 1e30 are solved, not refused",
     "test_logistic_cv": "compares with LogisticRegressionCV, which stops further from the optimum",
     "test_logistic_cv_multinomial_score[neg_log_loss*": "compares with a fit that stops short of the optimum",
-    "test_logistic_regression_callback_fitted_estimator": "it comes at an iteration's end, not its start",
     "test_logistic_regression_callback_support": "expects the empty last task that scikit-learn's L-BFGS reports",
     "test_logistic_regression_callback_support_warning": "callbacks work with every solver name",
     "test_logisticregression_warns_with_n_jobs": "penalty, l1_ratio=None and n_jobs are not deprecated here",
