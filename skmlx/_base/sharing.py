@@ -18,6 +18,7 @@ class Sharing(NamedTuple):
     path: str | None = None  # candidates that differ only in this number are fitted in a row, largest first
     rising: bool = False  # or smallest first
     beside: tuple[str, ...] = ()  # other parameters in which those on a path may differ
+    abreast: bool = False  # whether fits without a path may run side by side, on the threads that `n_jobs` allows
 
 
 class Shelf:
@@ -30,10 +31,12 @@ class Shelf:
 
     def keep(self, name: str, build: Callable[[], T], *conditions: Any) -> T:
         """`build()`, or its last result if the conditions are the same. A name holds one item, which bounds memory."""
-        if name not in self._items or not all(map(_same, self._items[name][0], conditions)):
+        item = self._items.get(name)  # read once, since fits that run abreast may replace it
+        if item is None or not all(map(_same, item[0], conditions)):
+            del item
             self.discard(name)
-            self._items[name] = conditions, build()
-        return self._items[name][1]
+            item = self._items[name] = conditions, build()
+        return item[1]
 
     def discard(self, name: str) -> None:
         self._items.pop(name, None)

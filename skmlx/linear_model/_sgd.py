@@ -14,6 +14,7 @@ from sklearn.model_selection import ShuffleSplit, StratifiedShuffleSplit
 
 from skmlx._base.inputs import draw_seed
 from skmlx._base.progress import progress
+from skmlx._base.sharing import Sharing, SharingMixin
 from skmlx._base.sklearn_private import Interval, StrOptions
 from skmlx._engines.linear import sgd_epoch
 from skmlx._engines.linear.design import Design
@@ -47,7 +48,7 @@ STEP_CONSTRAINTS = {
 }
 
 
-class BaseSGD(SparseCoefMixin, BaseLinear, metaclass=abc.ABCMeta):
+class BaseSGD(SharingMixin, SparseCoefMixin, BaseLinear, metaclass=abc.ABCMeta):
     _parameter_constraints: dict = BaseLinear._parameter_constraints | {
         "penalty": [StrOptions({"l2", "l1", "elasticnet"}), None],
         "alpha": [NON_NEGATIVE],
@@ -71,6 +72,7 @@ class BaseSGD(SparseCoefMixin, BaseLinear, metaclass=abc.ABCMeta):
     max_iter: int
     tol: float | None
     shuffle: bool
+    verbose: int
     epsilon: float
     random_state: Any
     learning_rate: str
@@ -96,6 +98,9 @@ class BaseSGD(SparseCoefMixin, BaseLinear, metaclass=abc.ABCMeta):
     @abc.abstractmethod
     def _attributes(self, coef: Array, design: Design) -> dict[str, Any]:
         """`coef_` and `intercept_`."""
+
+    def _sharing(self) -> Sharing:
+        return Sharing(abreast=not self.verbose)  # one model's epochs keep to one thread
 
     def _intercept_rate(self, examples: Examples) -> float:
         return float(self.fit_intercept)

@@ -11,7 +11,8 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from skmlx._base.progress import progress
 from skmlx._base.sklearn_search import callback_management_context
-from skmlx.model_selection._fold import Job, Result, Split, evaluate
+from skmlx.model_selection._fold import evaluate
+from skmlx.model_selection._job import Job, Result, Split
 from skmlx.model_selection._plan import alone, batches, plan
 
 

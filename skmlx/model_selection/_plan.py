@@ -3,7 +3,7 @@
 import collections
 import itertools
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -25,8 +25,10 @@ class Candidate(NamedTuple):
     position: float  # on the path
     number: int  # its place in `cv_results_`
     parameters: dict[str, Any]
-    uses_shelf: bool = False
+    sharing: Sharing | None = None
     only_reads: bool = False  # whether the last step is known to leave its input as it is
+    is_in_pipeline: bool = False
+    blank: Any = None  # the last step before any fit, if a shallow copy of it is as good as a clone
     n_users: int = 1  # of its groundwork
 
 
@@ -66,23 +68,31 @@ def _describe(
         return alone(number, parameters)
     for step in leading:
         stages.append(numbers["step", stages[-1], step.address, _changes(step, parameters)])
-    needs, along, rising, beside = sharing or Sharing()
-    groundwork = numbers["shelf", stages[-1], type(last.model), *(_token(getattr(last.model, name)) for name in needs)]
+    needs, along, rising, beside, _ = sharing or Sharing()
+    # Each clone has its own copy of a dict or a function, so the grid's values are compared, not the model's.
+    groundwork = numbers[
+        "shelf", stages[-1], type(last.model), _changes(last, parameters, needs.__contains__) if needs else ()
+    ]
     position: Any = getattr(last.model, along) if along else None
     if along and isinstance(position, Real) and math.isfinite(position):
-        path = numbers["path", groundwork, last.address, _changes(last, parameters, (along, *beside))]
+        path = numbers[
+            "path", groundwork, last.address, _changes(last, parameters, lambda name: name not in (along, *beside))
+        ]
     else:
         path, position = numbers["alone", number], 0
     order = float(position) if rising else -float(position)
-    return Candidate(tuple(stages), groundwork, path, order, number, parameters, bool(sharing), _only_reads(last.model))
+    only_reads = _only_reads(last.model)
+    blank = last.model if only_reads and all(map(_is_scalar, last.model.get_params(deep=False).values())) else None
+    traits = sharing, only_reads, last.owner is not None, blank
+    return Candidate(tuple(stages), groundwork, path, order, number, parameters, *traits)
 
 
-def _changes(step: Step, parameters: dict[str, Any], ignored: tuple[str, ...] = ()) -> Hashable:
-    """How a candidate's step differs from the base's: its own parameters, and whatever replaced it."""
+def _changes(step: Step, parameters: dict[str, Any], counts: Callable[[str], bool] = lambda name: True) -> Hashable:
+    """How a candidate's step differs from the base's: its own parameters that count, and whatever replaced it."""
     found, depth = set(), len(step.address)
     for name, value in parameters.items():
         parts = tuple(name.split("__"))
-        is_own = parts[:depth] == step.address and "__".join(parts[depth:]) not in ignored
+        is_own = parts[:depth] == step.address and len(parts) > depth and counts(parts[depth])
         replaced = parts[:-1] if parts[-1] == "steps" else parts
         if is_own or replaced == step.address[: len(replaced)]:
             found.add((name, _token(value)))
@@ -93,9 +103,11 @@ def _token(value: Any) -> Hashable:
     """Equal only for values that surely mean the same, which 1 and 1.0 do not."""
     if type(value) is tuple:
         return tuple(map(_token, value))
-    if value is None or type(value) in (bool, int, float, str) or isinstance(value, np.number | np.str_ | np.bool_):
-        return type(value), repr(value)
-    return _Identity(value)
+    return (type(value), repr(value)) if _is_scalar(value) else _Identity(value)
+
+
+def _is_scalar(value: Any) -> bool:
+    return value is None or type(value) in (bool, int, float, str) or isinstance(value, np.number | np.str_ | np.bool_)
 
 
 class _Identity:

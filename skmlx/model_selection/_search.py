@@ -20,7 +20,7 @@ from skmlx._base.sklearn_search import (
     stock,
 )
 from skmlx.model_selection._dispatch import evaluate_all
-from skmlx.model_selection._fold import Job, Result, Split
+from skmlx.model_selection._job import Job, Result, Split
 from skmlx.model_selection._steps import configured
 
 _PARAMETERS = """scoring : str, callable, list, tuple, dict or None, default=None
@@ -83,7 +83,8 @@ class _Trials:
         if search.verbose:
             print(f"Fitting {n_splits} folds for each of {len(settings)} candidates, totalling {n_fits} fits")
         options = search.return_train_score, search.error_score, search.verbose, len(settings), n_splits
-        job = Job(self.base, self._scorer, dict(routed.estimator.fit), dict(routed.scorer.score), *options)
+        name = search.scoring if isinstance(search.scoring, str) else None
+        job = Job(self.base, self._scorer, name, dict(routed.estimator.fit), dict(routed.scorer.score), *options)
         outcomes = evaluate_all(search, job, settings, self._X, self._y, splits, callback_ctx)
         report_fit_failures(outcomes, search.error_score)
         if callable(search.scoring):  # only now is it known whether it gives one score or several
@@ -91,8 +92,8 @@ class _Trials:
 
         self._settings += settings
         self.outcomes += outcomes
-        for name, column in (more_results or {}).items():
-            self._columns[name].extend(column)
+        for key, column in (more_results or {}).items():
+            self._columns[key].extend(column)
         self.table = search._format_results(self._settings, n_splits, self.outcomes, self._columns)
         return self.table
 

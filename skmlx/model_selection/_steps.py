@@ -21,6 +21,13 @@ def configured(base: Any, parameters: dict[str, Any]) -> Any:
     return clone(base).set_params(**clone(parameters, safe=False))
 
 
+def twin(model: Any) -> Any:
+    """A new object with the very same attributes. `copy.copy` would pack and unpack them, as for a pickle."""
+    other = object.__new__(type(model))
+    vars(other).update(vars(model))
+    return other
+
+
 def steps_of(model: Any, fit_params: dict[str, Any]) -> list[Step]:
     """The transformers in order, then the model that is scored. Raises if the pipeline's `fit` would refuse to run."""
     return list(_flatten(Step(model, (), {"fit": fit_params}), "fit"))

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import column_or_1d
 
-from skmlx._base.device import HostScoreMixin, like_input, on_host
+from skmlx._base.device import like_input, on_host
 from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_target, check_weights, encode_labels
 from skmlx._base.sharing import Sharing, SharingMixin, Shelf
@@ -157,7 +157,7 @@ class BaseVoter(SharingMixin, BaseNeighbors):
         return [np.concatenate(output) for output in zip(*parts, strict=True)]
 
 
-class KNeighborsClassifier(HostScoreMixin, ClassifierMixin, BaseVoter):
+class KNeighborsClassifier(ClassifierMixin, BaseVoter):
     """Predicts the class with the most say among the nearest training rows; in a tie, the first class.
 
     Parameters
@@ -215,7 +215,7 @@ class KNeighborsClassifier(HostScoreMixin, ClassifierMixin, BaseVoter):
         return [like_input(output, X) for output in outputs] if self.outputs_2d_ else like_input(outputs[0], X)
 
 
-class KNeighborsRegressor(HostScoreMixin, RegressorMixin, BaseVoter):
+class KNeighborsRegressor(RegressorMixin, BaseVoter):
     """Predicts the weighted mean of the nearest training rows' targets.
 
     Parameters
