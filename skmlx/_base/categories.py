@@ -6,7 +6,7 @@ In the encoded matrix a category is its number, and a missing or unseen one is N
 
 import itertools
 from numbers import Number
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,10 +14,16 @@ from scipy import sparse
 from skmlx._base.frames import column_numbers, frame_columns, is_frame
 from skmlx._base.inputs import check_features, check_matrix, check_names, check_width
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import Remote, collect, each, rows_at, unpacked
 
 Categories = list[Array | None] | None
 _MOST_STRAY_WORDS, _MOST_LEVELS_BESIDE_STRAYS = 3, 20  # such as "?" or "n/a" among measurements
 _WRONG_KIND = "categorical_features must be an array-like of bool, int or str, got:"
+
+
+def heading(X: Any) -> Any:
+    """Something in this process that has X's container, columns and types."""
+    return rows_at(X, np.arange(0)) if type(X) is Remote else X
 
 
 def _is_missing(value: Any) -> bool:
@@ -114,18 +120,38 @@ def _is_number(text: Any) -> bool:
     return True
 
 
-def _holds_categories(column: Any) -> bool:
+class _Glimpse(NamedTuple):
+    """Enough of a column, or of a piece of one, to tell whether it holds categories."""
+
+    name: Any
+    is_category: bool
+    is_text: bool
+    levels: list[Any]  # the first few of a column of text
+    words: list[Any]  # and the first few that are not numbers
+
+
+def _glimpses(columns: list[Any], reads_text: bool) -> list[_Glimpse]:
+    def glimpse(column: Any) -> _Glimpse:
+        levels = column.levels_and_codes()[0] if column.is_text and reads_text else []
+        words = itertools.islice(itertools.filterfalse(_is_number, levels), _MOST_STRAY_WORDS + 1)
+        some = list(levels[: _MOST_LEVELS_BESIDE_STRAYS + 1])
+        return _Glimpse(column.name, column.is_category, column.is_text, some, list(words))
+
+    return [glimpse(column) for column in columns]
+
+
+def _holds_categories(pieces: tuple[_Glimpse, ...]) -> bool:
     """A column of text does, unless it is numbers written out."""
-    if not column.is_text:
-        return column.is_category
-    levels = column.levels_and_codes()[0]
-    words = list(itertools.islice(itertools.filterfalse(_is_number, levels), _MOST_STRAY_WORDS + 1))
+    if not any(piece.is_text for piece in pieces):
+        return any(piece.is_category for piece in pieces)
+    levels = {level for piece in pieces for level in piece.levels}
+    words = list(dict.fromkeys(word for piece in pieces for word in piece.words))
     if 0 < len(words) <= _MOST_STRAY_WORDS and len(levels) > _MOST_LEVELS_BESIDE_STRAYS:
         raise ValueError(
-            f"Column {column.name!r} holds numbers, but also {words}. Convert it to numbers with those as missing, "
+            f"Column {pieces[0].name!r} holds numbers, but also {words}. Convert it to numbers with those as missing, "
             "or to a category type."
         )
-    return bool(words) or not len(levels)
+    return bool(words) or not levels
 
 
 def category_numbers(values: Array, known: Array) -> Array:
@@ -133,7 +159,7 @@ def category_numbers(values: Array, known: Array) -> Array:
     return _encode(_ArrayColumn(0, values), known)[0]
 
 
-def _marked_columns(wanted: Any, columns: list[Any]) -> Array:
+def _marked_columns(wanted: Any, columns: list[tuple[_Glimpse, ...]]) -> Array:
     """The mask that a `categorical_features` parameter stands for."""
     if isinstance(wanted, str):
         return np.array([_holds_categories(column) for column in columns], bool)
@@ -147,7 +173,7 @@ def _marked_columns(wanted: Any, columns: list[Any]) -> Array:
     if wanted.size and wanted.dtype.kind in "UO":
         if (kinds := {type(name).__name__ for name in wanted.tolist()}) - {"str", "str_"}:
             raise ValueError(f"{_WRONG_KIND} {', '.join(sorted(kinds))}.")
-        names = [column.name for column in columns]
+        names = [pieces[0].name for pieces in columns]
         if not all(isinstance(name, str) for name in names):
             raise ValueError(
                 "categorical_features should be passed as an array of integers or as a boolean mask when the model "
@@ -170,20 +196,35 @@ def _encode_table(columns: list[Any], n_rows: int, marked: Any, known: list[Any]
     return matrix, categories
 
 
+def _categories_present(columns: list[Any], marked: Array) -> list[Array]:
+    return [_encode(column, None)[1] for column in itertools.compress(columns, marked)]
+
+
+def _united(pieces: tuple[Array, ...]) -> Array:
+    filled = [known for known in pieces if len(known)] or pieces
+    if any(known.dtype == object for known in filled):  # as for one column that has numbers among its text
+        filled = [known if known.dtype == object else known.astype(str).astype(object) for known in filled]
+    return np.unique(np.concatenate(filled))
+
+
 def fit_table(estimator: Any, X: Any, categorical_features: Any, **checks: Any) -> tuple[Any, Categories]:
     """`check_features` for training data that may have categories. Returns the matrix and the categories.
 
     `categorical_features` is None, "from_dtype" (categories, and text that is not numbers), a mask, indices or names.
     """
-    from_dtype = isinstance(categorical_features, str)
-    if categorical_features is not None and (is_frame(X) if from_dtype else np.size(categorical_features)):
-        columns, n_rows = _columns(X, estimator)
-        marked = _marked_columns(categorical_features, columns)
+    from_dtype, name = isinstance(categorical_features, str), type(estimator).__name__
+    if categorical_features is not None and (is_frame(heading(X)) if from_dtype else np.size(categorical_features)):
+        columns, n_rows = unpacked(each(_columns, X, name), 2)
+        marked = _marked_columns(categorical_features, list(zip(*collect(_glimpses, columns, from_dtype), strict=True)))
         if marked.any():
             check_names(estimator, X, reset=True)
-            check_width(estimator, len(columns), reset=True)
-            matrix, categories = _encode_table(columns, n_rows, marked, [None] * len(columns))
-            return check_matrix(matrix, estimator, **checks), categories
+            check_width(estimator, len(marked), reset=True)
+            known: list[Any] = [None] * len(marked)
+            if isinstance(X, Remote):
+                found = zip(*collect(_categories_present, columns, marked), strict=True)
+                known = [_united(next(found)) if is_marked else None for is_marked in marked]
+            matrix, categories = unpacked(each(_encode_table, columns, n_rows, marked, known), 2)
+            return check_matrix(matrix, estimator, **checks), known if isinstance(X, Remote) else categories
     return check_features(estimator, X, reset=True, **checks), None
 
 
@@ -192,7 +233,8 @@ def check_table(estimator: Any, X: Any, categories: Categories, **checks: Any) -
     if categories is None:
         return check_features(estimator, X, reset=False, **checks)
     check_names(estimator, X, reset=False)
-    columns, n_rows = _columns(X, estimator)
-    check_width(estimator, len(columns), reset=False)
-    matrix, _ = _encode_table(columns, n_rows, [known is not None for known in categories], categories)
+    columns, n_rows = unpacked(each(_columns, X, type(estimator).__name__), 2)
+    check_width(estimator, collect(len, columns)[0], reset=False)
+    marked = [known is not None for known in categories]
+    matrix, _ = unpacked(each(_encode_table, columns, n_rows, marked, categories), 2)
     return check_matrix(matrix, estimator, **checks)

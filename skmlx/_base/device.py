@@ -10,6 +10,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from skmlx._base.inputs import FLOATS, check_names, check_target, check_width, encode_labels
 from skmlx._runtime.devices import is_device_array, require_gpu, to_host
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import each
 
 
 def uses_gpu(estimator: Any, X: Any) -> bool:
@@ -65,8 +66,9 @@ def read_labels(estimator: Any, y: Any, n_rows: int, multi_output: bool = False)
         classes, _ = encode_labels(check_target(estimator, np.repeat(to_host(found), 3), 3 * len(found)))
         return classes, to_host(np.searchsorted(found, y).astype(np.min_scalar_type(len(found))))
     y = check_target(estimator, on_host(y), n_rows, multi_output=multi_output)
-    classes, numbers = encode_labels(y.ravel())
-    return classes, numbers.astype(np.min_scalar_type(len(classes))).reshape(y.shape)
+    classes, numbers = encode_labels(each(np.ravel, y))
+    narrow = np.min_scalar_type(len(classes))
+    return classes, each(lambda numbers, y: numbers.astype(narrow).reshape(y.shape), numbers, y)
 
 
 class HostScoreMixin:

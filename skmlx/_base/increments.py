@@ -1,4 +1,4 @@
-"""Labels for `partial_fit`, where the classes are declared once and each batch holds only some."""
+"""Labels whose classes are already fixed: in `partial_fit`, a warm start or a validation set."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from sklearn.utils.multiclass import unique_labels
 
 from skmlx._base.inputs import encode_labels
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import each
 
 
 def declared_classes(estimator: Any, classes: Any) -> Array:
@@ -22,10 +23,14 @@ def declared_classes(estimator: Any, classes: Any) -> Array:
     return declared
 
 
-def class_numbers(y: Array, classes: Array) -> Array:
-    """Each label's place among `classes`."""
-    present, numbers = encode_labels(y)
+def renumbered(found: Array, numbers: Any, classes: Array) -> Any:
+    """Numbers that count through the labels `found`, as places among `classes`."""
     place_of = {label: place for place, label in enumerate(classes.tolist())}
-    if unknown := [label for label in present.tolist() if label not in place_of]:
-        raise ValueError(f"The target label(s) {np.array(unknown)} in y do not exist in the initial classes {classes}")
-    return np.array([place_of[label] for label in present.tolist()], np.intp)[numbers]
+    if unseen := [label for label in found.tolist() if label not in place_of]:
+        raise ValueError(f"The target label(s) {np.array(unseen)} in y do not exist in the initial classes {classes}")
+    return each(np.take, np.array([place_of[label] for label in found.tolist()], np.intp), numbers)
+
+
+def class_numbers(y: Any, classes: Array) -> Any:
+    """Each label's place among `classes`."""
+    return renumbered(*encode_labels(y), classes)

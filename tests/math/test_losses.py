@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
-from skmlx._math import elementary, links, losses, streams
+from skmlx._engines.boosting.baseline import best_constant
+from skmlx._math import elementary, losses, streams
 from skmlx._math.losses import Loss
 from skmlx._runtime.jit import kernel
 
@@ -39,7 +40,7 @@ def test_the_best_constant_minimises_the_loss(rng, name):
     loss = Loss(getattr(losses, name), 0.3)
     y, weights = targets(loss.kind, rng), rng.uniform(0, 2, 200)
     found = optimize.minimize_scalar(lambda raw: table(loss, y, raw)[0] @ weights, (-1, 1), tol=1e-10)
-    assert links.best_constant(loss, y, weights) == pytest.approx([found.x], abs=1e-5)
+    assert best_constant(loss, y, weights) == pytest.approx([found.x], abs=1e-5)
 
 
 def test_a_confident_logistic_prediction_keeps_its_digits():

@@ -1,6 +1,8 @@
 """Rounds of boosting on this machine's cores."""
 
+import itertools
 import math
+import operator
 
 import numpy as np
 
@@ -40,15 +42,20 @@ class BinnedDataset:
             self.has_log_sums = True
 
     def mean_loss(self) -> float:
+        return operator.truediv(*self.loss_and_weight())
+
+    def loss_and_weight(self) -> tuple[float, float]:
         self.refresh_log_sums()
         loss = self._problem.settings.loss_kind, np.array(self._problem.loss_parameters)
         totals = run_chunks(total_loss, self._n_rows, _ROWS_PER_TASK, self._problem.n_threads, *loss, self.targets)
-        return sum(totals) / (self._total_weight * len(self.targets.y))
+        return sum(totals), self._total_weight * len(self.targets.y)
 
-    def add_round(self, trees: list[GrownTree]) -> None:
+    def add_trees(self, trees: list[GrownTree]) -> None:
+        """Whole rounds."""
+
         def add(start: int, stop: int) -> None:
             rows, scratch = np.arange(start, stop, dtype=np.uint32), np.empty(partition.SCRATCH_SIZE, np.uint32)
-            for tree, raw in zip(trees, self.targets.raw, strict=True):
+            for tree, raw in zip(trees, itertools.cycle(self.targets.raw)):
                 partition.route(self.data, tree, self._problem.settings.learning_rate, raw, rows, scratch)
 
         run_chunks(add, self._n_rows, _ROWS_PER_TASK, self._problem.n_threads)
@@ -91,7 +98,7 @@ class CpuTrainer:
         self._trees += (trees := run_tasks(grow, len(keys), len(self._growers)))
         self.training.has_log_sums = False
         for watched in self._watched:
-            watched.add_round(trees)
+            watched.add_trees(trees)
 
     def trees(self) -> list[GrownTree]:
         return self._trees

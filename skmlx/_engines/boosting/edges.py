@@ -116,12 +116,19 @@ def _sorted_sparse(block: Any, masses: Array | None, missing: float) -> tuple[Ar
     return values[order].astype(np.float64), all_masses[order], block.indptr + np.arange(n_columns + 1)
 
 
-def sample_rows(n_rows: int, size: int, seed: int) -> Array:
-    """One row at random from each of `size` equal stretches; all of them, if there are no more than that."""
+def sample_rows(n_rows: int, size: int, seed: Any, start: int = 0, stop: int | None = None) -> Array:
+    """One row at random from each of `size` equal stretches; all of them, if there are no more than that.
+
+    Only those from `start` to `stop` are worked out and returned.
+    """
+    stop = n_rows if stop is None else stop
     if n_rows <= size:
-        return np.arange(n_rows)
-    bounds = np.arange(size + 1) * n_rows // size
-    return bounds[:-1] + (np.random.default_rng(seed).random(size) * np.diff(bounds)).astype(np.int64)
+        return np.arange(start, stop)
+    first, last = start * size // n_rows, min(stop * size // n_rows + 1, size)
+    bounds, generator = np.arange(first, last + 1) * n_rows // max(size, 1), np.random.PCG64(seed)
+    shares = np.random.Generator(generator.advance(int(first))).random(last - first)
+    rows = bounds[:-1] + (shares * np.diff(bounds)).astype(np.int64)
+    return rows[(start <= rows) & (rows < stop)]
 
 
 def find_edges(

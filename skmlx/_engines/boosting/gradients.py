@@ -79,9 +79,24 @@ def compute_derivatives(
         _fill(kind, rules, y, raw, raw, weights, pairs, chunk)
     if rules.row_share < 1:
         key, share, n_sampled = rules.key, rules.row_share, 0
-        for row in range(start, stop):
-            n_sampled += is_sampled(key, share, row)
+        for position in range(rules.first_row + start, rules.first_row + stop):
+            n_sampled += is_sampled(key, share, position)
         chunk.n_sampled = n_sampled
+
+
+@helper
+def place_samples(chunks: Array) -> tuple[float, float, int]:
+    """Write where each chunk will list its rows: the sampled ones first. Returns the chunks' totals."""
+    abs_gradient = hessian = 0.0
+    n_sampled = n_before = 0
+    for i in range(len(chunks)):
+        abs_gradient += chunks[i].abs_gradient
+        hessian += chunks[i].hessian
+        n_sampled += chunks[i].n_sampled
+    for i in range(len(chunks)):
+        chunks[i].first_inside, chunks[i].first_outside = n_before, n_sampled + i * CHUNK - n_before
+        n_before += chunks[i].n_sampled
+    return abs_gradient, hessian, n_sampled
 
 
 @helper
@@ -99,8 +114,9 @@ def quantise_derivatives(rules: Record, all_pairs: Array, rows: Array, start: in
         total_mass += mass
     if rules.row_share < 1:
         key, share, inside, outside = rules.key, rules.row_share, chunk.first_inside, chunk.first_outside
+        position = rules.first_row + start  # among all the rows, of which a worker has only some
         for i in range(stop - start):
-            left_out = 1 - is_sampled(key, share, start + i)
+            left_out = 1 - is_sampled(key, share, position + i)
             rows[np.uint64(inside + left_out * (outside - inside))] = start + i
             inside += 1 - left_out
             outside += left_out

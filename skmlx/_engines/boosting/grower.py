@@ -7,8 +7,7 @@ from skmlx._engines.boosting.binning import BinnedRows
 from skmlx._engines.boosting.formulas import can_split, is_enough, score_to_beat
 from skmlx._engines.boosting.gradients import Targets, compute_derivatives, quantise_derivatives
 from skmlx._engines.boosting.histograms import add_bytes, add_entries, combine, stored_sums
-from skmlx._engines.boosting.ordering import lower_bound
-from skmlx._engines.boosting.partition import add_leaf_values, collect, divide, route, row_buffer
+from skmlx._engines.boosting.partition import add_tree, collect, divide, row_buffer
 from skmlx._engines.boosting.planner import ALLOWED, LIVE, PIECES, plan
 from skmlx._engines.boosting.quantile_leaves import refit_leaves
 from skmlx._engines.boosting.records import DIVERGED, Constraints, GrownTree, Settings
@@ -35,6 +34,7 @@ from skmlx._runtime.jit import Array, helper, kernel
 from skmlx._runtime.threads import run_team
 
 _EFFORT_PER_CALL = 2**28  # in histogram additions; Python then gets its turn, to notice Ctrl-C
+_NEED_ROWS = 1 << QUANTISE | 1 << HISTOGRAMS | 1 << UPDATE  # a worker divides its rows when it next needs them
 
 
 @helper
@@ -95,15 +95,6 @@ def _partition(work: Workspace, data: BinnedRows, t: int, scratch: Array) -> Non
     collect(scratch, children[left : left + n_left], children[right : right + len(rows) - n_left])
 
 
-@helper
-def _update(work: Workspace, data: BinnedRows, raw: Array, start: int, scratch: Array) -> None:
-    learning_rate, nodes, stop = work.rules[0].learning_rate, work.nodes[: work.state[0].n_nodes], start + UPDATE_CHUNK
-    add_leaf_values(nodes, work.rows, learning_rate, raw, start, stop)
-    left_out = work.rows[0, nodes[0].stop :]
-    left_out = left_out[lower_bound(left_out, start) : lower_bound(left_out, stop)]
-    route(data, GrownTree(nodes, work.splits, work.bits, work.rules), learning_rate, raw, left_out, scratch)
-
-
 @kernel
 def _grow(
     board: Array, work: Workspace, data: BinnedRows, targets: Targets, constraints: Constraints, scratch: Scratch
@@ -113,7 +104,9 @@ def _grow(
     while t >= 0:
         phase, start = state.phase, t * gradients.CHUNK
         stop = min(start + gradients.CHUNK, work.rows.shape[1])
-        if phase == DERIVATIVES:
+        if not state.has_rows:
+            pass
+        elif phase == DERIVATIVES:
             compute_derivatives(rules, targets, work.pairs, start, stop, work.chunks[t])
         elif phase == QUANTISE:
             quantise_derivatives(rules, work.pairs, work.rows[0], start, stop, work.chunks[t])
@@ -127,12 +120,13 @@ def _grow(
         elif phase == PARTITION:
             _partition(work, data, t, scratch.rows)
         elif phase == UPDATE:
-            _update(work, data, targets.raw[rules.output], t * UPDATE_CHUNK, scratch.rows)
+            tree, first = GrownTree(work.nodes[: state.n_nodes], work.splits, work.bits, work.rules), t * UPDATE_CHUNK
+            add_tree(data, tree, work.rows, targets.raw[rules.output], first, first + UPDATE_CHUNK, scratch.rows)
         if (phase == SEARCH) | ((phase == HISTOGRAMS) & (state.searches_inline != 0)):
             _search(work, data.features, t, scratch)
         if team.finish(board):
             plan(work, data, constraints, scratch.integers)
-            pause = (state.effort > _EFFORT_PER_CALL) | ((state.phase == UPDATE) & (state.holds_update != 0))
+            pause = (state.pauses >> state.phase & 1) | ((state.effort > _EFFORT_PER_CALL) & state.has_rows)
             team.publish(board, 0 if pause else state.n_tasks)
         t = team.claim(board)
 
@@ -146,27 +140,44 @@ class Grower:
         constraints: Constraints,
         n_threads: int,
         budget: int,
+        n_remote_rows: int = 0,
     ) -> None:
-        self._work = make_workspace(data, settings, n_threads, budget)
-        self._arguments = self._work, data, targets, constraints
+        """With `n_remote_rows`, the data only shows the layout, and the caller does the phases that need rows."""
+        self.work = make_workspace(data, settings, n_threads, budget, n_remote_rows)
+        self._arguments = self.work, data, targets, constraints
         self._scratch = [make_scratch(data) for _ in range(n_threads)]
-        self._rules, self._state = self._work.rules[0], self._work.state[0]
-        self._state["holds_update"] = self._refits = settings.loss_kind in (ABSOLUTE, PINBALL)
+        self._rules, self._state = self.work.rules[0], self.work.state[0]
+        self.refits_leaves = settings.loss_kind in (ABSOLUTE, PINBALL)
+        self._state["pauses"] = _NEED_ROWS if n_remote_rows else self.refits_leaves << UPDATE
 
     def grow(self, output: int, key: int, loss_parameter: float, derivatives: tuple[Array, Array] | None) -> GrownTree:
         """Grow a tree for one output, and add it to the targets' predictions."""
         work, data, targets, _ = self._arguments
-        rules, state = self._rules, self._state
-        rules["output"], rules["key"], rules["loss_parameter"] = output, key, loss_parameter
+        self.start(output, key, loss_parameter)
         if derivatives is not None:
             work.pairs.view(np.float64)[0::2], work.pairs.view(np.float64)[1::2] = derivatives
-        state["phase"], state["n_tasks"] = DERIVATIVES, len(work.chunks)
-        while state["phase"] != DONE:
-            if state["phase"] == OVERFLOW:
-                raise ValueError(DIVERGED)
-            if self._refits and state["phase"] == UPDATE:
+        while (phase := self.phase()) != DONE:
+            if self.refits_leaves and phase == UPDATE:
                 refit_leaves(work, data.features, targets, len(self._scratch))
-            state["effort"], board = 0, team.new_board(state["n_tasks"])
-            run_team(lambda worker: _grow(board, *self._arguments, self._scratch[worker]), len(self._scratch))  # noqa: B023
-        n_nodes = state["n_nodes"]
-        return GrownTree(work.nodes[:n_nodes], work.splits[:n_nodes], work.bits[: state["n_words"]], work.rules).copy()
+            self.advance()
+        return self.tree().copy()
+
+    def start(self, output: int, key: int, loss_parameter: float) -> None:
+        rules, state = self._rules, self._state
+        rules["output"], rules["key"], rules["loss_parameter"] = output, key, loss_parameter
+        state["phase"], state["n_tasks"], state["n_nodes"] = DERIVATIVES, len(self.work.chunks), 0
+
+    def phase(self) -> int:
+        if (phase := self._state["phase"]) == OVERFLOW:
+            raise ValueError(DIVERGED)
+        return phase
+
+    def advance(self) -> None:
+        """Run until the tree is done, or the next pause."""
+        self._state["effort"], board = 0, team.new_board(self._state["n_tasks"])
+        run_team(lambda worker: _grow(board, *self._arguments, self._scratch[worker]), len(self._scratch))
+
+    def tree(self) -> GrownTree:
+        """A view of the tree so far."""
+        work, n_nodes = self.work, self._state["n_nodes"]
+        return GrownTree(work.nodes[:n_nodes], work.splits[:n_nodes], work.bits[: self._state["n_words"]], work.rules)

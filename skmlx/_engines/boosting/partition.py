@@ -76,7 +76,7 @@ def _add_to_rows(raw: Array, rows: Array, value: float) -> None:
 
 
 @helper
-def add_leaf_values(nodes: Array, rows: Array, learning_rate: float, raw: Array, start: int, stop: int) -> None:
+def _add_leaf_values(nodes: Array, rows: Array, learning_rate: float, raw: Array, start: int, stop: int) -> None:
     """Add each leaf's value to `raw` for those of its rows that lie from `start` to `stop`."""
     for index in range(len(nodes)):
         node = nodes[index]
@@ -107,3 +107,11 @@ def route(data: BinnedRows, tree: GrownTree, learning_rate: float, raw: Array, a
                 if low < high:
                     stack[top], stack[top + 1], stack[top + 2] = child, low, high
                     top += 3
+
+
+@helper
+def add_tree(data: BinnedRows, tree: GrownTree, rows: Array, raw: Array, start: int, stop: int, scratch: Array) -> None:
+    """Add a tree that was just grown in the buffers `rows` to `raw[start:stop]`, for sampled rows and the others."""
+    learning_rate, left_out = tree.rules[0].learning_rate, rows[0, tree.nodes[0].stop :]
+    _add_leaf_values(tree.nodes, rows, learning_rate, raw, start, stop)
+    route(data, tree, learning_rate, raw, left_out[lower_bound(left_out, start) : lower_bound(left_out, stop)], scratch)

@@ -1,6 +1,6 @@
 """Between two phases one thread takes in what the last one found and lists the tasks of the next."""
 
-from skmlx._engines.boosting import gradients, partition
+from skmlx._engines.boosting import partition
 from skmlx._engines.boosting.binning import BinnedRows
 from skmlx._engines.boosting.formulas import (
     beats,
@@ -13,6 +13,7 @@ from skmlx._engines.boosting.formulas import (
     samples_features,
     splits_before,
 )
+from skmlx._engines.boosting.gradients import place_samples
 from skmlx._engines.boosting.records import Constraints, Record
 from skmlx._engines.boosting.sampling import choose_features
 from skmlx._engines.boosting.splits import last_bin_on_left
@@ -72,15 +73,7 @@ def _add_job(state: Record, jobs: Array, queues: Array, nodes: Array, built: int
 
 @helper
 def _set_units(rules: Record, state: Record, chunks: Array) -> None:
-    abs_gradient = hessian = 0.0
-    n_sampled = n_before = 0
-    for i in range(len(chunks)):
-        abs_gradient += chunks[i].abs_gradient
-        hessian += chunks[i].hessian
-        n_sampled += chunks[i].n_sampled
-    for i in range(len(chunks)):  # sampled rows are listed first, and the others after them
-        chunks[i].first_inside, chunks[i].first_outside = n_before, n_sampled + i * gradients.CHUNK - n_before
-        n_before += chunks[i].n_sampled
+    abs_gradient, hessian, _ = place_samples(chunks)
     fits = choose_units(rules, abs_gradient, hessian)
     state.phase, state.n_tasks = (QUANTISE, len(chunks)) if fits else (OVERFLOW, 0)
 
@@ -181,7 +174,7 @@ def _plan_partition(work: Workspace, features: Array) -> None:
         make_children(rules, nodes, index, split, features[split.feature].monotone, left)
         state.n_nodes += 2
         n_split += 1
-        for start in range(node.start, node.stop, partition.CHUNK):
+        for start in range(node.start, node.stop, partition.CHUNK if state.has_rows else node.stop):
             work.cursors[state.n_tasks] = 0
             _add_task(state, work.tasks, index, start, min(start + partition.CHUNK, node.stop), 0, 0, 0)
 

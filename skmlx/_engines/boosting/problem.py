@@ -1,9 +1,11 @@
-"""What the driver hands to the CPU or the GPU, and what it asks of them."""
+"""What the driver hands to the CPU, the GPU or a cluster, and what it asks of them."""
 
 from typing import Any, NamedTuple, Protocol
 
+from skmlx._engines.boosting.edges import SAMPLE_ROWS
 from skmlx._engines.boosting.records import Constraints, GrownTree, Settings
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import Remote, total
 
 Derivatives = tuple[Array, Array]  # gradients and hessians, each (n_outputs, n_rows)
 
@@ -14,6 +16,16 @@ class Dataset(NamedTuple):
     y: Array  # (n_outputs, n_rows); for softmax, (1, n_rows) class numbers
     weights: Array | None
     raw: Array  # the predictions to start from, which broadcast to (n_outputs, n_rows)
+
+
+def count_rows(dataset: Dataset) -> int:
+    return dataset.y.shape[1]
+
+
+def require_few_rows(dataset: Any, what: str, way_out: str) -> None:
+    """For a score that is not a sum over the rows, and so needs them all in one place."""
+    if isinstance(dataset, Remote) and (n_rows := total(count_rows, dataset)) > SAMPLE_ROWS:
+        raise ValueError(f"{what} needs its {n_rows:,} rows on the client, and the limit is {SAMPLE_ROWS:,}. {way_out}")
 
 
 class Problem(NamedTuple):
@@ -30,7 +42,7 @@ class Watched(Protocol):
     """Rows whose predictions are kept up to date."""
 
     def raw(self) -> Array:
-        """(n_rows, n_outputs), on the host. It may change with the next round."""
+        """(n_rows, n_outputs), on the host or the cluster. It may change with the next round."""
 
     def mean_loss(self) -> float: ...
 

@@ -74,7 +74,8 @@ def _setting_names(kind: type) -> str:
 
 
 RULES = record_type(
-    f"{_setting_names(int)} count_bits key output", f"{_setting_names(float)} loss_parameter gradient_unit hessian_unit"
+    f"{_setting_names(int)} count_bits key output first_row",
+    f"{_setting_names(float)} loss_parameter gradient_unit hessian_unit",
 )
 
 # A feature's histogram has `n_bins + 1` slots from `first_slot`; the last is for missing values. Rows in `default_bin`

@@ -13,8 +13,9 @@ from skmlx._runtime.jit import Array
 # The phases of a tree. Those from HISTOGRAMS to PARTITION repeat, once for each batch of nodes.
 DERIVATIVES, QUANTISE, HISTOGRAMS, SEARCH, PARTITION, UPDATE, DONE, OVERFLOW = range(8)
 
+# `pauses` has a bit for each phase before which the kernel returns. Without `has_rows`, it only plans and searches.
 STATE = record_type(
-    "phase n_tasks n_nodes n_words n_waiting n_jobs n_free n_pieces effort searches_inline holds_update "
+    "phase n_tasks n_nodes n_words n_waiting n_jobs n_free n_pieces effort searches_inline pauses has_rows "
     "n_threads batch max_pieces min_piece_rows",
     "parts_per_job",
 )
@@ -75,9 +76,10 @@ def _segments(widths: Array, size: int) -> Array:
     return np.flatnonzero(np.diff((widths.cumsum() - widths) // size, prepend=-1))
 
 
-def make_workspace(data: BinnedRows, settings: Settings, n_threads: int, budget: int) -> Workspace:
+def make_workspace(data: BinnedRows, settings: Settings, n_threads: int, budget: int, n_remote_rows: int) -> Workspace:
     (n_byte_features, n_rows), n_features = data.columns.shape, len(data.features)
-    widths, n_leaves = data.features["n_bins"] + 1, max_leaves(settings, n_rows)
+    n_all_rows = n_remote_rows or n_rows
+    widths, n_leaves = data.features["n_bins"] + 1, max_leaves(settings, n_all_rows)
     size = max(200, int(widths.sum()) // 128)
     byte_segments = _segments(widths[:n_byte_features], size)
     segments = np.r_[byte_segments, n_byte_features + _segments(widths[n_byte_features:], size), n_features]
@@ -90,21 +92,21 @@ def make_workspace(data: BinnedRows, settings: Settings, n_threads: int, budget:
     n_pieces = min(6 * n_threads, affordable) if parts_per_job < 2 * n_threads and n_threads > 1 else 0
     # With no binding limit on leaves the order is free, and a narrow, deep search keeps few histograms, in cache.
     in_order = settings.best_first and not splits_every_node(settings)
-    batch = (
-        1 if in_order else max(1, min(max(2 * n_threads, _SLOTS_IN_CACHE // int(widths.sum())), 32, affordable // 8))
-    )
+    # Each batch of remote nodes costs a round trip, so those go a whole level at a time.
+    widest = n_leaves if n_remote_rows else min(max(2 * n_threads, _SLOTS_IN_CACHE // int(widths.sum())), 32)
+    batch = 1 if in_order else max(1, min(widest, affordable // 8))
     n_histograms = min(affordable, n_leaves + 2 * batch) + n_pieces
 
     state = np.zeros(1, STATE)
     state["n_threads"], state["batch"], state["parts_per_job"] = n_threads, batch, parts_per_job
-    state["max_pieces"] = n_pieces
-    state["min_piece_rows"] = max(_MIN_PIECE_ROWS, 8 * widths.sum() // row_cost) if n_pieces else n_rows
+    state["max_pieces"], state["has_rows"] = n_pieces, not n_remote_rows
+    state["min_piece_rows"] = max(_MIN_PIECE_ROWS, 8 * widths.sum() // row_cost) if n_pieces else n_all_rows
     n_tasks = (2 * batch + n_pieces) * (len(segments) + n_byte_features // 8 + 2) + n_rows // partition.CHUNK
     n_words = (data.features["n_bins"] * data.features["categorical"]).max() // 32 + 1
     rows = np.empty((3, n_rows), np.uint32)
     rows[0] = np.arange(n_rows, dtype=np.uint32)
     return Workspace(
-        rules=settings.as_rules(n_rows),
+        rules=settings.as_rules(n_all_rows),
         state=state,
         nodes=np.zeros(2 * n_leaves, NODE),
         splits=np.zeros(2 * n_leaves, SPLIT),

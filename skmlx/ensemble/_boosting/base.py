@@ -1,6 +1,7 @@
 """What the four boosters share: reading data for the engine, holding its trees, and predicting from them."""
 
 import copy
+import operator
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from skmlx._base.estimator import Estimator
 from skmlx._engines.boosting.driver import Boosting
 from skmlx._engines.boosting.export import NodeStatistics
 from skmlx._engines.boosting.formulas import INDEX_MASK
-from skmlx._engines.boosting.problem import Dataset
+from skmlx._engines.boosting.problem import Dataset, count_rows
 from skmlx._engines.trees.devices import predictor_on
 from skmlx._engines.trees.store import TreeStore, concatenate
 from skmlx._runtime.devices import is_device_array
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import collect, each, only, total
 from skmlx._runtime.threads import thread_count
 
 Model = tuple[TreeStore, NodeStatistics]
@@ -77,19 +79,19 @@ class BaseBooster(Estimator):
             return np.full(self.n_features_in_, -1)
         return np.array([-1 if known is None else len(known) for known in self._categories])
 
-    def _keep_categories_of(self, X: Any, rows: Array | None) -> None:
+    def _keep_categories_of(self, X: Any, rows: Any) -> None:
         """Forget categories that these rows lack or that stand for missing, and renumber our own copy X to match."""
         if self._categories is None or (rows is None and self._missing != self._missing):
             return
-        for j, known in enumerate(self._categories):
-            if known is not None:
-                codes = np.nan_to_num(X[:, j], nan=len(known)).astype(np.intp)
-                counts = np.bincount(codes if rows is None else codes[rows], minlength=len(known))
-                kept = (counts[: len(known)] > 0) & (known != self._missing)
-                X[:, j] = np.append(np.where(kept, kept.cumsum() - 1, np.nan), np.nan)[codes]
-                self._categories[j] = known[kept]
+        sizes = {j: len(known) for j, known in enumerate(self._categories) if known is not None}
+        kept = {}
+        for j, counts in zip(sizes, total(_category_counts, X, rows, sizes), strict=True):
+            known: Any = self._categories[j]
+            kept[j] = (counts > 0) & (known != self._missing)
+            self._categories[j] = known[kept[j]]
+        each(_renumber_categories, X, kept)
 
-    def _refuse_new_categories(self, X: Any, rows: Array | None) -> None:
+    def _refuse_new_categories(self, X: Any, rows: Any) -> None:
         """The earlier trees have no side for them, and treating them as missing would merge them unnoticed."""
         if self._categories is None:
             return
@@ -154,16 +156,42 @@ def model_attributes(boosting: Boosting, earlier: Model | None) -> dict[str, Any
     return {"_trees": trees, "_statistics": statistics, "_cached_predictors": {}}
 
 
-def weighty_rows(weights: Array | None) -> Array | None:
+def _codes(column: Array, n_categories: int) -> Array:
+    return np.nan_to_num(column, nan=n_categories).astype(np.intp)
+
+
+def _category_counts(X: Array, rows: Array | None, sizes: dict[int, int]) -> tuple[Array, ...]:
+    own = slice(None) if rows is None else rows
+    return tuple(np.bincount(_codes(X[own, j], size), minlength=size)[:size] for j, size in sizes.items())
+
+
+def _renumber_categories(X: Array, kept: dict[int, Array]) -> None:
+    for j, is_kept in kept.items():
+        X[:, j] = np.append(np.where(is_kept, is_kept.cumsum() - 1, np.nan), np.nan)[_codes(X[:, j], len(is_kept))]
+
+
+def weighty_rows(weights: Any) -> Any:
     """The rows that a weight of zero does not remove; None if that is all of them."""
-    return None if weights is None or weights.all() else np.flatnonzero(weights)
+    return None if weights is None or weights.min() else each(np.flatnonzero, weights)
 
 
-def make_dataset(X: Any, rows: Array | None, y: Array, weights: Array | None, raw: Array) -> Dataset:
-    """From arrays with a row for each row of X; `raw` may instead be one row for all."""
-    if rows is not None:
-        y, weights, raw = y[rows], None if weights is None else weights[rows], raw[rows] if raw.ndim == 2 else raw
-    return Dataset(X, rows, y.reshape(len(y), -1).T, weights, raw.reshape(-1, raw.shape[-1]).T)
+def at_rows(values: Any, rows: Any) -> Any:
+    return values if values is None or rows is None else each(operator.getitem, values, rows)
+
+
+def as_columns(values: Any) -> Any:
+    return each(lambda own: own.reshape(len(own), -1), values)
+
+
+def _dataset(X: Any, rows: Array | None, y: Array, weights: Array | None, raw: Array) -> Dataset:
+    y, raw = at_rows(as_columns(y), rows), at_rows(raw, rows) if raw.ndim == 2 else raw[None]
+    return Dataset(X, rows, y.T, at_rows(weights, rows), raw.T)
+
+
+def make_dataset(X: Any, rows: Any, y: Any, weights: Any, raw: Any) -> Any:
+    """From arrays with a row for each row of X; `raw` may instead be one row for all. No piece of it is empty."""
+    dataset = each(_dataset, X, rows, y, weights, raw)
+    return only(dataset, collect(count_rows, dataset))
 
 
 def interaction_groups(groups: Any, n_features: int) -> Array:
@@ -190,14 +218,6 @@ def class_probabilities(probabilities: Array) -> Array:
 
 def class_numbers(raw: Array) -> Array:
     return (raw[:, 0] > 0).astype(np.intp) if raw.shape[1] == 1 else raw.argmax(axis=1)
-
-
-def renumbered(numbers: Array, found: Array, classes: Array) -> Array:
-    """Numbers that count through the labels `found`, as numbers among `classes`."""
-    number_of = {label: number for number, label in enumerate(classes.tolist())}
-    if unseen := [label for label in found.tolist() if label not in number_of]:
-        raise ValueError(f"y contains previously unseen labels: {unseen}")
-    return np.array([number_of[label] for label in found.tolist()])[numbers]
 
 
 def squeezed(columns: Array, X: Any) -> Any:

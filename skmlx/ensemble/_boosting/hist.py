@@ -9,11 +9,13 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.class_weight import compute_class_weight
 
 from skmlx._base.device import HostScoreMixin, like_input, on_host, read_labels
+from skmlx._base.increments import renumbered
 from skmlx._base.inputs import check_target
 from skmlx._base.sklearn_private import Interval, StrOptions, sklearn_losses
 from skmlx._base.sklearn_trees import BaseHistGradientBoosting
 from skmlx._runtime.jit import Array
-from skmlx.ensemble._boosting.base import class_numbers, class_probabilities, renumbered, squeezed
+from skmlx._runtime.remote import each, total
+from skmlx.ensemble._boosting.base import at_rows, class_numbers, class_probabilities, squeezed, weighty_rows
 from skmlx.ensemble._boosting.hist_base import BaseHistBooster
 
 _SHARED_DOC = """learning_rate : float, default=0.1
@@ -193,7 +195,7 @@ class HistGradientBoostingClassifier(HostScoreMixin, ClassifierMixin, BaseHistBo
     def _read_targets(self, y: Any, n_rows: int, *, reset: bool) -> Array:
         classes, numbers = read_labels(self, y, n_rows)
         if not reset:
-            return renumbered(numbers, classes, self.classes_)
+            return renumbered(classes, numbers, self.classes_)
         self.classes_ = classes
         self.n_trees_per_iteration_ = len(self.classes_) if len(self.classes_) > 2 else 1
         return numbers
@@ -202,12 +204,13 @@ class HistGradientBoostingClassifier(HostScoreMixin, ClassifierMixin, BaseHistBo
         weights = super()._read_weights(sample_weight, X, y)
         if self.class_weight is None:
             return weights
-        counted = self.classes_[y if weights is None else y[weights > 0]]
-        present, factors = np.unique(counted), np.zeros(len(self.classes_))
-        factors[np.searchsorted(self.classes_, present)] = compute_class_weight(
-            self.class_weight, classes=present, y=counted
+        counts = total(np.bincount, at_rows(y, weighty_rows(weights)), None, len(self.classes_))
+        present, factors = self.classes_[counts > 0], np.zeros(len(counts))
+        factors[counts > 0] = compute_class_weight(
+            self.class_weight, classes=present, y=present, sample_weight=counts[counts > 0]
         )
-        return super()._read_weights(factors[y] if weights is None else factors[y] * weights, X, y)
+        by_class = each(np.take, factors, y)
+        return super()._read_weights(by_class if weights is None else each(np.multiply, by_class, weights), X, y)
 
     def _probabilities(self, raw: Array, X: Any) -> Any:
         return like_input(class_probabilities(self._resolve_loss().inverse_link(raw)), X)

@@ -1,6 +1,7 @@
 """Fitting for scikit-learn's histogram boosters: warm starts, validation splits and early stopping."""
 
 import copy
+import operator
 from collections.abc import Callable, Iterator
 from numbers import Integral, Real
 from typing import Any, Self
@@ -8,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import train_test_split
 from sklearn.utils import _safe_indexing, check_random_state, indexable
 
 from skmlx._base.categories import category_numbers
@@ -19,17 +19,32 @@ from skmlx._base.progress import progress
 from skmlx._base.sklearn_private import Interval, RealNotInt, StrOptions, check_monotonic_cst, fit_context
 from skmlx._engines.boosting.driver import Boosting
 from skmlx._engines.boosting.edges import sample_rows
-from skmlx._engines.boosting.problem import Dataset, Problem, Watched
+from skmlx._engines.boosting.problem import Dataset, Problem, Watched, count_rows, require_few_rows
 from skmlx._engines.boosting.records import UNLIMITED, Constraints, Settings
 from skmlx._engines.trees.dependence import partial_dependence
 from skmlx._runtime.jit import Array
-from skmlx.ensemble._boosting.base import BaseBooster, interaction_groups, make_dataset, model_attributes, weighty_rows
+from skmlx._runtime.remote import collect, each, gather, split_positions
+from skmlx.ensemble._boosting.base import (
+    BaseBooster,
+    at_rows,
+    interaction_groups,
+    make_dataset,
+    model_attributes,
+    weighty_rows,
+)
 from skmlx.ensemble._boosting.hist_losses import CompiledLoss, resolve_loss
+from skmlx.ensemble._boosting.validation_split import validation_split
 
 _AUTO_STOPPING_ROWS = 10_000  # `early_stopping="auto"` is on above this; scorers see this many training rows
 
 
+def _features_of(X: Any, dataset: Dataset, chosen: Array) -> Any:
+    """Some of a dataset's rows, as the user gave them."""
+    return _safe_indexing(indexable(X)[0], chosen if dataset.rows is None else dataset.rows[chosen])
+
+
 class BaseHistBooster(BaseBooster):
+    _fits_remote_rows = True
     _parameter_constraints: dict[str, Any] = {
         "learning_rate": [Interval(Real, 0, None, closed="neither")],
         "max_iter": [Interval(Integral, 1, None, closed="left")],
@@ -110,7 +125,7 @@ class BaseHistBooster(BaseBooster):
         self._fitted_loss = {"loss": self.loss, "quantile": getattr(self, "quantile", None)}
         self._is_weighted = sample_weight is not None
         loss = self._resolve_loss()
-        loss.check(targets if rows is None else targets[rows])
+        loss.check(at_rows(targets, rows))
 
         n_rows = len(targets if rows is None else rows)
         wanted = (
@@ -123,16 +138,14 @@ class BaseHistBooster(BaseBooster):
             val_targets = self._read_targets(y_val, val_features.shape[0], reset=False)
             held_out = val_features, weighty_rows(val_weights), val_targets, val_weights
         elif wanted and self.validation_fraction is not None:
-            rows, val_rows = self._split(targets, rows)
+            n_classes = len(self.classes_) if is_classifier(self) else 0
+            rows, val_rows = validation_split(targets, rows, n_classes, self.validation_fraction, self._seed)
             held_out, X_val = (features, val_rows, targets, weights), X
         if not resumes:
-            kept = slice(None) if rows is None else rows
-            self._baseline = loss.baseline(
-                targets[kept], None if weights is None else weights[kept], self.n_trees_per_iteration_
-            )
+            self._baseline = loss.baseline(at_rows(targets, rows), at_rows(weights, rows), self.n_trees_per_iteration_)
 
-        def dataset(X: Any, rows: Array | None, y: Array, weights: Array | None) -> Dataset:
-            raw = self._add_rounds(X, self._baseline, range(done)) if resumes else self._baseline
+        def dataset(X: Any, rows: Any, y: Any, weights: Any) -> Any:
+            raw = each(self._add_rounds, X, self._baseline, range(done)) if resumes else self._baseline
             return make_dataset(X, rows, y, weights, raw)
 
         training = dataset(features, rows, targets, weights)
@@ -143,9 +156,7 @@ class BaseHistBooster(BaseBooster):
             if held_out is not None:
                 validation = dataset(*held_out)
                 scorers["validation_score_"] = self._scorer(X_val, validation, boosting.watch(validation), UNLIMITED)
-        self._boost(
-            boosting, earlier, done, scorers, lambda: loss.derivatives(boosting.training, training.y[0]), X=X, y=y
-        )
+        self._boost(boosting, earlier, done, scorers, lambda: loss.derivatives(boosting.training, training), X=X, y=y)
         return self
 
     def _boost(
@@ -181,32 +192,23 @@ class BaseHistBooster(BaseBooster):
             score > scores[-patience - 1] + tolerance for score in scores[-patience:]
         )
 
-    def _split(self, targets: Array, rows: Array | None) -> tuple[Array, Array]:
-        """Rows for training and validation: for the same `random_state`, those that scikit-learn takes."""
-        is_training = np.ones(len(targets), bool) if rows is None else np.bincount(rows, minlength=len(targets)) > 0
-        pool = np.flatnonzero(is_training)
-        if is_classifier(self):  # a class of one row cannot be shared, and stays in training
-            pool = pool[np.bincount(targets[pool])[targets[pool]] > 1]
-        strata = targets[pool] if is_classifier(self) else None
-        held_out = train_test_split(pool, test_size=self.validation_fraction, stratify=strata, random_state=self._seed)[
-            1
-        ]
-        is_training[held_out] = False
-        return np.flatnonzero(is_training), np.sort(held_out)
-
-    def _scorer(self, X: Any, dataset: Dataset, watched: Watched, most_rows: int) -> Callable[[Any], float]:
+    def _scorer(self, X: Any, dataset: Any, watched: Watched, most_rows: int) -> Callable[[Any], float]:
         """Scores the model as it grows, given a function for its fitted attributes."""
         if self.scoring == "loss":
             loss = self._resolve_loss()
-            return lambda fitted: -loss.mean(watched, dataset.y[0], dataset.weights)
-        scorer, chosen = check_scoring(self, self.scoring), sample_rows(dataset.y.shape[1], most_rows, self._seed + 2)
-        X = _safe_indexing(indexable(X)[0], chosen if dataset.rows is None else dataset.rows[chosen])
-        y = self.classes_[dataset.y[0, chosen]] if is_classifier(self) else dataset.y[0, chosen]
-        weighting = {} if dataset.weights is None else {"sample_weight": dataset.weights[chosen]}
+            return lambda fitted: -loss.mean(watched, dataset)
+        if most_rows == UNLIMITED:
+            require_few_rows(dataset, "This scoring", "Use scoring='loss', or fewer rows for validation.")
+        scorer, sizes = check_scoring(self, self.scoring), collect(count_rows, dataset)
+        chosen = split_positions(sample_rows(sum(sizes), most_rows, self._seed + 2), sizes)
+        X, y = gather(_features_of, X, dataset, chosen), gather(lambda own, rows: own.y[0, rows], dataset, chosen)
+        y = self.classes_[y] if is_classifier(self) else y
+        weights = gather(lambda own, rows: at_rows(own.weights, rows), dataset, chosen)
+        weighting = {} if weights is None else {"sample_weight": weights}
 
         def score(fitted: Callable[[], dict[str, Any]]) -> float:
             snapshot = copy.copy(self)
-            snapshot._cached_answer = X, watched.raw()[chosen]
+            snapshot._cached_answer = X, gather(operator.getitem, watched.raw(), chosen)
             # A scorer by name only predicts for X, which needs no trees. Any other may look at whatever it likes.
             snapshot.__dict__.update(fitted() if callable(self.scoring) else {"_trees": None})
             return scorer(snapshot, X, y, **weighting)

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from skmlx._base.sklearn_private import sklearn_losses
-from skmlx._engines.boosting.problem import Derivatives, Watched
+from skmlx._engines.boosting.baseline import best_constant
+from skmlx._engines.boosting.problem import Dataset, Derivatives, Watched
 from skmlx._engines.boosting.records import GIVEN
 from skmlx._math import losses
-from skmlx._math.links import best_constant, inverse_link
+from skmlx._math.links import inverse_link
 from skmlx._math.losses import Loss
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import Remote
 
 _KINDS = {
     "squared_error": losses.SQUARED,
@@ -34,10 +36,10 @@ class CompiledLoss:
     def baseline(self, y: Array, weights: Array | None, n_outputs: int) -> Array:
         return best_constant(self.loss, y, weights, n_outputs)
 
-    def derivatives(self, rows: Watched, y: Array) -> Derivatives | None:
+    def derivatives(self, rows: Watched, dataset: Dataset) -> Derivatives | None:
         return None
 
-    def mean(self, rows: Watched, y: Array, weights: Array | None) -> float:
+    def mean(self, rows: Watched, dataset: Dataset) -> float:
         return rows.mean_loss()
 
     def inverse_link(self, raw: Array) -> Array:
@@ -55,18 +57,21 @@ class ObjectLoss(CompiledLoss):
         return np.ascontiguousarray(raw if self._source.is_multiclass else raw[:, 0])
 
     def check(self, y: Array) -> None:
+        if isinstance(y, Remote):
+            raise ValueError("A loss object needs all of y in one place for its baseline. Give the loss by name.")
         if not self._source.in_y_true_range(y):
             raise ValueError(f"Some of y is outside the range that {type(self._source).__name__} allows.")
 
     def baseline(self, y: Array, weights: Array | None, n_outputs: int) -> Array:
         return np.atleast_1d(self._source.fit_intercept_only(y.astype(np.float64), weights)).astype(np.float64)
 
-    def derivatives(self, rows: Watched, y: Array) -> Derivatives:
-        gradient, hessian = self._source.gradient_hessian(np.array(y, np.float64), self._shaped(rows.raw()))
+    def derivatives(self, rows: Watched, dataset: Dataset) -> Derivatives:
+        y = np.array(dataset.y[0], np.float64)
+        gradient, hessian = self._source.gradient_hessian(y, self._shaped(rows.raw()))
         return gradient.reshape(len(y), -1).T, hessian.reshape(len(y), -1).T
 
-    def mean(self, rows: Watched, y: Array, weights: Array | None) -> float:
-        return self._source(np.array(y, np.float64), self._shaped(rows.raw()), weights)
+    def mean(self, rows: Watched, dataset: Dataset) -> float:
+        return self._source(np.array(dataset.y[0], np.float64), self._shaped(rows.raw()), dataset.weights)
 
     def inverse_link(self, raw: Array) -> Array:
         return self._source.link.inverse(raw)

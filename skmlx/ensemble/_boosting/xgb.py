@@ -6,11 +6,12 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from skmlx._base.device import HostScoreMixin, like_input, on_host, read_labels
+from skmlx._base.increments import renumbered
 from skmlx._base.inputs import check_target
 from skmlx._math.links import inverse_link
 from skmlx._math.losses import LOGISTIC
 from skmlx._runtime.jit import Array
-from skmlx.ensemble._boosting.base import class_numbers, class_probabilities, renumbered, squeezed
+from skmlx.ensemble._boosting.base import as_columns, class_numbers, class_probabilities, squeezed
 from skmlx.ensemble._boosting.xgb_base import BaseXGBooster
 from skmlx.ensemble._boosting.xgb_options import with_native_names
 
@@ -155,7 +156,7 @@ class XGBRegressor(HostScoreMixin, RegressorMixin, BaseXGBooster):
         self._set_parameters(locals())
 
     def _read_targets(self, y: Any, n_rows: int, *, reset: bool) -> Array:
-        return check_target(self, on_host(y), n_rows, numeric=True, multi_output=True).reshape(n_rows, -1)
+        return as_columns(check_target(self, on_host(y), n_rows, numeric=True, multi_output=True))
 
     def predict(
         self,
@@ -245,9 +246,9 @@ class XGBClassifier(HostScoreMixin, ClassifierMixin, BaseXGBooster):
 
     def _read_targets(self, y: Any, n_rows: int, *, reset: bool) -> Array:
         classes, numbers = read_labels(self, y, n_rows, multi_output=True)
-        numbers = numbers.reshape(n_rows, -1)
+        numbers = as_columns(numbers)
         if not reset:
-            return renumbered(numbers, classes, self.classes_)
+            return renumbered(classes, numbers, self.classes_)
         self.classes_ = classes
         if numbers.shape[1] > 1 and len(classes) > 2:
             raise ValueError(

@@ -6,6 +6,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from sklearn.base import is_classifier
 
+from skmlx._base.categories import heading
 from skmlx._base.device import like_input, on_host
 from skmlx._base.estimator import all_or_nothing
 from skmlx._base.frames import column_names, is_frame
@@ -13,14 +14,15 @@ from skmlx._base.inputs import check_matrix, check_weights, draw_seed
 from skmlx._base.progress import progress
 from skmlx._base.sklearn_private import fit_context
 from skmlx._engines.boosting.driver import Boosting
-from skmlx._engines.boosting.problem import Dataset, Problem
+from skmlx._engines.boosting.problem import Problem
 from skmlx._engines.trees.store import LEAF
 from skmlx._math.links import inverse_link
 from skmlx._math.losses import SOFTMAX, Loss
 from skmlx._runtime.jit import Array
-from skmlx.ensemble._boosting.base import BaseBooster, make_dataset, model_attributes, weighty_rows
+from skmlx._runtime.remote import each
+from skmlx.ensemble._boosting.base import BaseBooster, at_rows, make_dataset, model_attributes, weighty_rows
 from skmlx.ensemble._boosting.xgb_metrics import Evaluation, resolve_metrics
-from skmlx.ensemble._boosting.xgb_objectives import Objective, resolve_objective
+from skmlx.ensemble._boosting.xgb_objectives import Objective, repeated_for_outputs, resolve_objective
 from skmlx.ensemble._boosting.xgb_options import (
     CONSTRAINTS,
     IMPORTANCE_TYPES,
@@ -42,6 +44,7 @@ _COLUMN_RECORDS = (
 
 
 class BaseXGBooster(BaseBooster):
+    _fits_remote_rows = True
     _parameter_constraints = CONSTRAINTS
     _records = BaseBooster._records | {"_loss": Loss}
     _loss: Loss
@@ -71,7 +74,7 @@ class BaseXGBooster(BaseBooster):
         """Also refuse what XGBoost would read differently from scikit-learn, whose rules the rest follows."""
         if self._column_labels and _other_labels(X) not in (None, self._column_labels):
             raise ValueError(f"The feature names should match those in fit, in order: {self._column_labels}.")
-        if self._categories is not None and self._names_categories and not is_frame(X):
+        if self._categories is not None and self._names_categories and not is_frame(heading(X)):
             for j, known in enumerate(self._categories):
                 if known is not None and known.dtype != object and not np.array_equal(known, np.arange(len(known))):
                     raise ValueError(
@@ -114,14 +117,12 @@ class BaseXGBooster(BaseBooster):
         targets = self._read_targets(y, features.shape[0], reset=not earlier)
         weights = _read_weights(sample_weight, features)
         rows = weighty_rows(weights)
-        kept = slice(None) if rows is None else rows
         objective = resolve_objective(options, targets.shape[1], len(self.classes_) if is_classifier(self) else None)
-        objective.check(targets[kept])
+        objective.check(kept_targets := at_rows(targets, rows))
         settings = make_settings(options, objective)
         if not earlier:
-            kept_weights = None if weights is None else weights[kept]
             self._baseline = objective.baseline(
-                options["base_score"], targets[kept], kept_weights, settings.positive_weight
+                options["base_score"], kept_targets, at_rows(weights, rows), settings.positive_weight
             )
             self._keep_categories_of(features, rows)
         else:
@@ -134,14 +135,13 @@ class BaseXGBooster(BaseBooster):
                 )
         self._loss = objective.loss
 
-        def dataset(X: Any, y: Array, weights: Array | None, margin: Any) -> Dataset:
+        def dataset(X: Any, y: Any, weights: Any, margin: Any) -> Any:
             if y.shape[1] != targets.shape[1]:
                 raise ValueError(f"y has {targets.shape[1]} columns, but one in eval_set has {y.shape[1]}.")
-            y = y if self._loss.kind == SOFTMAX else np.broadcast_to(y, (len(y), len(self._baseline)))
-            raw = self._start(margin, len(y))
-            return make_dataset(
-                X, weighty_rows(weights), y, weights, self._add_rounds(X, raw, range(done)) if done else raw
-            )
+            y = y if self._loss.kind == SOFTMAX else each(repeated_for_outputs, y, len(self._baseline))
+            raw = self._baseline if margin is None else each(self._start, margin, each(len, y))
+            raw = each(self._add_rounds, X, raw, range(done)) if done else raw
+            return make_dataset(X, weighty_rows(weights), y, weights, raw)
 
         constraints = make_constraints(options, self.n_features_in_, getattr(self, "feature_names_in_", None))
         max_bins = 255 if options["max_bin"] == 256 else options["max_bin"]  # with the missing bin, that fills a byte
@@ -162,8 +162,8 @@ class BaseXGBooster(BaseBooster):
                 continue
             X_eval = self._read_features(X_eval)
             y_eval = self._read_targets(y_eval, X_eval.shape[0], reset=False)
-            held_out = dataset(X_eval, y_eval, _read_weights(weights_eval, X_eval), margin)
-            objective.check(held_out.y)
+            held_out = dataset(X_eval, y_eval, weights_eval := _read_weights(weights_eval, X_eval), margin)
+            objective.check(at_rows(y_eval, weighty_rows(weights_eval)))
             watched.append((held_out, boosting.watch(held_out)))
         evaluation = Evaluation(watched, resolve_metrics(options["eval_metric"], objective), self._loss)
         self._boost(boosting, earlier, done, options, objective, training, evaluation, int(verbose or 0), X=X, y=y)
@@ -176,7 +176,7 @@ class BaseXGBooster(BaseBooster):
         done: int,
         options: dict[str, Any],
         objective: Objective,
-        training: Dataset,
+        training: Any,
         evaluation: Evaluation,
         print_period: int,
         **data: Any,
@@ -189,7 +189,7 @@ class BaseXGBooster(BaseBooster):
         n_rounds, patience = options["n_estimators"], options["early_stopping_rounds"]
         with progress(self, n_rounds, fitted=fitted, bar=options["verbosity"] > 1, **data) as steps:
             for step in steps:
-                given = objective.derivatives(training, boosting.training.raw()) if objective.function else None
+                given = each(objective.derivatives, training, boosting.training.raw()) if objective.function else None
                 boosting.add_round(done + step, given)
                 if evaluation.history:
                     evaluation.record(done + step)
@@ -331,13 +331,13 @@ class BaseXGBooster(BaseBooster):
 
 def _other_labels(X: Any) -> list[str] | None:
     """A frame's column labels if they are not text, in which case scikit-learn does not record them."""
-    labels = column_names(X)
+    labels = column_names(heading(X))
     return [str(label) for label in labels] if labels and not isinstance(labels[0], str) else None
 
 
 def _read_weights(weights: Any, X: Any) -> Array | None:
     weights = on_host(weights)
-    return check_weights(np.ravel(weights) if getattr(weights, "shape", ())[1:] == (1,) else weights, X)
+    return check_weights(each(np.ravel, weights) if getattr(weights, "shape", ())[1:] == (1,) else weights, X)
 
 
 def _with_extras(eval_set: Any, weights: Any, margins: Any) -> list[tuple[Any, ...]]:

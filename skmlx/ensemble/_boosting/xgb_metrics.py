@@ -2,33 +2,43 @@
 
 import functools
 import inspect
+import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from skmlx._engines.boosting.problem import Dataset, Watched
+from skmlx._engines.boosting.problem import Dataset, Watched, require_few_rows
 from skmlx._math import losses
 from skmlx._math.links import inverse_link
 from skmlx._math.losses import Loss
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import each, gather, total
 
 _TINY = 1e-16
 
 
+class _Mean(NamedTuple):
+    """A metric that is a function of the mean of some terms, and so adds up over pieces of the rows."""
+
+    terms: Callable[[Array, Array], Array]
+    then: Callable[[float], float] = float
+
+    def sum_and_weight(self, dataset: Dataset, p: Array) -> tuple[float, float]:
+        terms, weights = self.terms(1.0 * dataset.y.T, p).mean(axis=1), dataset.weights
+        return (terms.sum(), len(terms)) if weights is None else ((terms * weights).sum(), weights.sum())
+
+
 class Metric(NamedTuple):
     name: str
-    compute: Callable[[Array, Array, Array | None], float]
+    compute: _Mean | Callable[[Array, Array, Array | None], float]
     higher_is_better: bool = False
     is_function: bool = False
     # Under the objective that it stands for, the metric follows from the engine's own mean loss, at less cost.
     from_mean_loss: Callable[[float], float] | None = None
     from_raw: Callable[[Array], Array] | None = None  # what to give it in place of means or probabilities
-
-
-def _mean_of(terms: Callable[[Array, Array], Array], then: Callable[[float], float] = float) -> Any:
-    return lambda y, p, weights: float(then(np.average(terms(1.0 * y, p).mean(axis=1), weights=weights)))
 
 
 def _curve(is_positive: Array, scores: Array, weights: Array | None) -> tuple[Array, Array]:
@@ -86,9 +96,9 @@ def _named(name: str, argument: float | None, objective: Any) -> Any:
     }
     if objective.loss.kind == losses.PINBALL:
         terms["quantile"] = lambda y, p: np.maximum(levels * (y - p), (levels - 1) * (y - p))
-    functions = {name: _mean_of(term) for name, term in terms.items()} | {
-        "rmse": _mean_of(lambda y, p: (y - p) ** 2, np.sqrt),
-        "rmsle": _mean_of(lambda y, p: (np.log1p(y) - np.log1p(p)) ** 2, np.sqrt),
+    functions = {name: _Mean(term) for name, term in terms.items()} | {
+        "rmse": _Mean(lambda y, p: (y - p) ** 2, np.sqrt),
+        "rmsle": _Mean(lambda y, p: (np.log1p(y) - np.log1p(p)) ** 2, np.sqrt),
         "auc": functools.partial(_area, _roc_area),
         "aucpr": functools.partial(_area, _precision_recall_area),
     }
@@ -139,10 +149,21 @@ def resolve_metrics(wanted: Any, objective: Any) -> list[Metric]:
     return metrics + [_from_function(item, objective) for item in wanted if callable(item)]
 
 
+def _predictions(loss: Loss, raw: Array) -> Array:
+    return inverse_link(loss, raw.copy())
+
+
+def _score(metric: Metric, dataset: Any, predictions: Any) -> float:
+    if isinstance(metric.compute, _Mean):
+        return float(metric.compute.then(operator.truediv(*total(metric.compute.sum_and_weight, dataset, predictions))))
+    y, weights = gather(lambda own: own.y.T, dataset), gather(lambda own: own.weights, dataset)
+    return metric.compute(y, gather(np.asarray, predictions), weights)
+
+
 class Evaluation:
     """The scores of the `eval_set`s round by round, and the best round by the last of them."""
 
-    def __init__(self, sets: Sequence[tuple[Dataset, Watched]], metrics: list[Metric], loss: Loss) -> None:
+    def __init__(self, sets: Sequence[tuple[Any, Watched]], metrics: list[Metric], loss: Loss) -> None:
         self._sets, self._metrics, self._loss = sets, metrics, loss
         for name in (metric.name for metric in metrics if sets and not metric.is_function):
             if (name in ("mlogloss", "merror")) != (loss.kind == losses.SOFTMAX) and name not in ("auc", "aucpr"):
@@ -150,6 +171,9 @@ class Evaluation:
                     f"eval_metric {name!r} does not fit this target. Softmax alone takes 'mlogloss' and 'merror', "
                     "and besides them only 'auc' and 'aucpr'."
                 )
+        for (dataset, _), metric in itertools.product(sets, metrics):
+            if not isinstance(metric.compute, _Mean):
+                require_few_rows(dataset, f"eval_metric {metric.name!r}", "Use another, or a smaller eval_set.")
         self.history: dict[str, dict[str, list[float]]] = {
             f"validation_{i}": {metric.name: [] for metric in metrics} for i in range(len(sets))
         }
@@ -162,9 +186,10 @@ class Evaluation:
                 if metric.from_mean_loss:
                     score = float(metric.from_mean_loss(watched.mean_loss()))
                 else:
-                    predictions = inverse_link(self._loss, watched.raw().copy()) if predictions is None else predictions
-                    given = metric.from_raw(watched.raw()) if metric.from_raw else predictions
-                    score = metric.compute(dataset.y.T, given, dataset.weights)
+                    predictions = each(_predictions, self._loss, watched.raw()) if predictions is None else predictions
+                    score = _score(
+                        metric, dataset, each(metric.from_raw, watched.raw()) if metric.from_raw else predictions
+                    )
                 scores[metric.name].append(score)
         if self.best_round < 0 or (score > self.best_score if metric.higher_is_better else score < self.best_score):
             self.best_round, self.best_score = round_, score

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skmlx._engines.boosting.baseline import best_constant, mean
 from skmlx._engines.boosting.problem import Dataset, Derivatives
 from skmlx._math import losses
-from skmlx._math.links import best_constant, inverse_link, link
+from skmlx._math.links import inverse_link, link
 from skmlx._math.losses import Loss
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import each
 from skmlx.ensemble._boosting.xgb_metrics import takes_weights
 
 # name: the loss, and the default metric
@@ -50,6 +52,19 @@ OWNERS = {
 }
 
 
+def repeated_for_outputs(y: Array, n_outputs: int) -> Array:
+    """Several quantiles share one target."""
+    return np.broadcast_to(y, (len(y), n_outputs))
+
+
+def _column(y: Array, output: int) -> Array:
+    return y[:, output % y.shape[1]]
+
+
+def _favouring_ones(y: Array, weights: Array | None, positive_weight: float) -> Array:
+    return np.where(y == 1, positive_weight, 1.0) * (1 if weights is None else weights)
+
+
 class Objective(NamedTuple):
     name: str
     loss: Loss  # with a function, only its link counts
@@ -64,21 +79,19 @@ class Objective(NamedTuple):
             if not holds(low := y.min(), high := y.max()):
                 raise ValueError(f"This objective needs every y to be {words}, but y runs from {low} to {high}.")
 
-    def baseline(self, base_score: Any, y: Array, weights: Array | None, positive_weight: float) -> Array:
+    def baseline(self, base_score: Any, y: Any, weights: Any, positive_weight: float) -> Array:
         """The raw prediction to start from. `y` is (n_rows, n_targets)."""
         kind, n_outputs = self.loss.kind, len(self.parameters)
         if base_score is None and not self.function:
             if kind == losses.SOFTMAX:
-                return best_constant(self.loss, y[:, 0], weights, n_outputs)
+                return best_constant(self.loss, each(_column, y, 0), weights, n_outputs)
             constants = []
-            for column, parameter in zip(np.broadcast_to(y, (len(y), n_outputs)).T, self.parameters, strict=True):
-                scaled = weights
-                if positive_weight != 1:
-                    scaled = np.where(column == 1, positive_weight, 1) * (1 if weights is None else weights)
-                if (
-                    kind == losses.SQUARED_LOG
-                ):  # one Newton step from 0: further out, hessians are too small to split on
-                    mean_log = np.average(np.log1p(column), weights=scaled)
+            for output, parameter in enumerate(self.parameters):
+                column = each(_column, y, output)
+                scaled = weights if positive_weight == 1 else each(_favouring_ones, column, weights, positive_weight)
+                if kind == losses.SQUARED_LOG:
+                    # One Newton step from 0: further out, hessians are too small to split on.
+                    mean_log = mean(each(np.log1p, column), scaled)
                     constants.append(np.array([mean_log / (1 + abs(mean_log))]))
                 else:
                     constants.append(best_constant(Loss(kind, parameter), column, scaled))

@@ -1,0 +1,129 @@
+"""Weighted quantiles of groups of values: the minimisers of the pinball loss, and the midpoint where many are."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from skmlx._math.elementary import bits_of
+from skmlx._runtime.jit import Array, helper, kernel
+from skmlx._runtime.remote import Remote, merged
+
+_SLACK = 1e-12  # of a group's weight: sums this close count as equal, whatever the order that they were made in
+_BUCKET_BITS = 8
+_LOWEST, _HIGHEST = -(2**63), 2**63 - 1
+
+
+class Groups(NamedTuple):
+    values: Array  # float64, one group after another
+    weights: Array  # float64, positive
+    start: Array  # int64 (n_groups + 1,)
+
+
+@helper
+def _move_below_first(values: Array, weights: Array, limit: float) -> tuple[int, float]:
+    """Reorder both arrays so that values below `limit` come first. Returns their number and weight."""
+    n_below, weight_below = 0, 0.0
+    for i in range(len(values)):
+        value, weight = values[i], weights[i]
+        values[i], weights[i] = values[n_below], weights[n_below]
+        values[n_below], weights[n_below] = value, weight
+        n_below += value < limit
+        weight_below += weight * (value < limit)
+    return n_below, weight_below
+
+
+@helper
+def _quickselect(values: Array, weights: Array, wanted: float, slack: float) -> float:
+    low, high, above = 0, len(values), np.inf
+    while True:
+        pivot = values[(low + high) >> 1]
+        if not math.isfinite(pivot):  # the fit has diverged, which the driver reports
+            return pivot
+        n_below, weight_below = _move_below_first(values[low:high], weights[low:high], pivot)
+        if n_below and weight_below >= wanted - slack:
+            high, above = low + n_below, pivot
+            continue
+        low += n_below
+        n_equal, weight_equal = _move_below_first(values[low:high], weights[low:high], np.nextafter(pivot, np.inf))
+        low += n_equal
+        wanted -= weight_below + weight_equal
+        if wanted <= slack or low == high:
+            for i in range(low, high):
+                above = min(above, values[i])
+            return pivot / 2 + above / 2 if wanted >= -slack and above < np.inf else pivot
+
+
+@kernel
+def _select(groups: Groups, level: float, found: Array) -> None:
+    for group in range(len(found)):
+        own, total = slice(groups.start[group], groups.start[group + 1]), 0.0
+        for weight in groups.weights[own]:
+            total += weight
+        if total:
+            found[group] = _quickselect(groups.values[own], groups.weights[own], level * total, _SLACK * total)
+
+
+class _Buckets(NamedTuple):
+    """Each (n_groups, 2**_BUCKET_BITS). A key is an integer that sorts as its float does."""
+
+    weights: Array
+    lowest_keys: Array
+    highest_keys: Array
+
+
+@kernel
+def _fill_buckets(groups: Groups, lows: Array, highs: Array, shifts: Array, buckets: _Buckets) -> None:
+    for group in range(len(lows)):
+        low, high, shift = lows[group], highs[group], np.uint64(shifts[group])
+        for i in range(groups.start[group], groups.start[group + 1]):
+            bits = bits_of(groups.values[i] + 0.0)
+            key = bits ^ (bits >> 63 & _HIGHEST)
+            if (low <= key) & (key <= high):
+                bucket = np.uint64(key) - np.uint64(low) >> shift
+                buckets.weights[group, bucket] += groups.weights[i]
+                buckets.lowest_keys[group, bucket] = min(buckets.lowest_keys[group, bucket], key)
+                buckets.highest_keys[group, bucket] = max(buckets.highest_keys[group, bucket], key)
+
+
+def _buckets(groups: Groups, lows: Array, highs: Array) -> _Buckets:
+    shape = len(lows), 2**_BUCKET_BITS
+    widths = ((high - low).bit_length() for low, high in zip(lows.tolist(), highs.tolist(), strict=True))
+    buckets = _Buckets(np.zeros(shape), np.full(shape, _HIGHEST), np.full(shape, _LOWEST))
+    _fill_buckets(groups, lows, highs, np.maximum(np.fromiter(widths, np.int64) - _BUCKET_BITS, 0), buckets)
+    return buckets
+
+
+def _both(a: _Buckets, b: _Buckets) -> _Buckets:
+    return _Buckets(a[0] + b[0], np.minimum(a[1], b[1]), np.maximum(a[2], b[2]))
+
+
+def _floats(keys: Array) -> Array:
+    return (keys ^ (keys >> 63 & _HIGHEST)).view(np.float64)
+
+
+def _narrow_down(groups: Remote, n_groups: int, level: float) -> Array:
+    """Find the bucket that holds each quantile, and cut that into buckets, until it holds one value."""
+    lows, highs, above = np.full(n_groups, _LOWEST), np.full(n_groups, _HIGHEST), np.full(n_groups, _HIGHEST)
+    each_group, places, wanted = np.arange(n_groups), np.arange(2**_BUCKET_BITS), None
+    while (lows < highs).any():
+        weights, lowest, highest = merged(_both, _buckets, groups, lows, highs)
+        through = weights.cumsum(axis=1)
+        if wanted is None:
+            wanted, slack = level * through[:, -1], _SLACK * through[:, -1]
+        reaches = (weights > 0) & (through >= np.minimum(wanted - slack, through[:, -1])[:, None])
+        chosen = reaches.argmax(axis=1)
+        above = np.minimum(above, np.where(places > chosen[:, None], lowest, _HIGHEST).min(axis=1))
+        lows, highs, own = lowest[each_group, chosen], highest[each_group, chosen], weights[each_group, chosen]
+        wanted = wanted - (through[each_group, chosen] - own)
+    assert wanted is not None
+    is_between = (wanted - own >= -slack) & (_floats(above) < np.inf)
+    return np.where(is_between, _floats(lows) / 2 + _floats(above) / 2, _floats(lows))
+
+
+def quantiles(groups: Groups | Remote, n_groups: int, level: float) -> Array:
+    """NaN for an empty group. Local groups are reordered in place."""
+    if isinstance(groups, Remote):
+        return _narrow_down(groups, n_groups, level)
+    _select(groups, float(level), found := np.full(n_groups, np.nan))
+    return found
