@@ -76,8 +76,8 @@ class _Converter:
         name = type(model).__name__
         if not isinstance(model, _FAMILIES) or type(model) not in self._namesakes:
             raise TypeError(
-                "to_sklearn converts skmlx's linear models, exact trees and their ensembles, scalers, PCA, TruncatedSVD "
-                f"and KMeans, and pipelines of them, but not {name}."
+                "to_sklearn converts skmlx's linear models, exact trees and their ensembles, scalers, PCA, "
+                f"TruncatedSVD and KMeans, and pipelines of them, but not {name}."
                 + " Use its save_model." * hasattr(model, "save_model")
                 + " Convert its best_estimator_." * hasattr(model, "best_estimator_")
             )

@@ -209,6 +209,20 @@ def test_export_is_refused_just_when_no_threshold_would_do(seed, kind, container
         np.testing.assert_array_equal(to_sklearn(model).apply(X), model.apply(X))
 
 
+@pytest.mark.parametrize("container", [np.array, sparse.csc_array])
+def test_a_large_forest_keeps_every_row_in_its_leaf(container, rng):
+    X = container(rng.normal(size=(2500, 2)).round(2) * np.pi)
+    model = RandomForestRegressor(25, random_state=0).fit(X, rng.random(2500))
+    assert len(model._grove.feature) > 2**16  # so that its splits are sifted first
+    np.testing.assert_array_equal(to_sklearn(model).apply(X), model.apply(X))
+
+
+def test_a_new_row_with_a_thresholds_own_decimal_goes_the_same_way():
+    X = np.arange(-99, 100)[:, None] / 10
+    model = DecisionTreeRegressor().fit(X[::2], np.arange(100))
+    np.testing.assert_array_equal(to_sklearn(model).predict(X), model.predict(X))
+
+
 def test_a_warm_start_keeps_what_the_first_rows_needed(data):
     X, y, _ = data
     model = RandomForestRegressor(5, warm_start=True, random_state=0).fit(X, y)

@@ -89,7 +89,9 @@ class BaseTreeModel(SharingMixin, Estimator):
         return super().__getstate__() | packed
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state | ({"_grove": unpack(state["_grove"])} if "_grove" in state else {}))
+        super().__setstate__(state)  # first, since it refuses a format that `unpack` may not know
+        if "_grove" in state:
+            self._grove = unpack(state["_grove"])
         self._drop_cached()
 
     def _drop_cached(self) -> None:

@@ -6,7 +6,7 @@ is in doubt, and there all of it goes one way. `survey` notes, in a byte for eac
 
 import numpy as np
 
-from skmlx._engines.trees.store import CATEGORICAL, LEAF, TreeStore
+from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT, TreeStore
 from skmlx._runtime.jit import Array
 
 # These leave room for a store's own flags, so they can share its byte.
@@ -26,13 +26,26 @@ def is_numeric_split(store: TreeStore) -> Array:
     return (store.feature != LEAF) & (store.flags & CATEGORICAL == 0)
 
 
+def parts_zero_from_missing(store: TreeStore) -> Array:
+    return is_numeric_split(store) & ((store.threshold < 0) != (store.flags & MISSING_RIGHT > 0))
+
+
+def _likeliest_values(thresholds: Array, cells: Array) -> Array:
+    """What a new row in each cell would most likely hold: 0.2 at the midpoint of 0.1 and 0.3, and else the float32."""
+    with np.errstate(all="ignore"):
+        scale = 10.0 ** (9 - np.floor(np.log10(np.abs(thresholds)))).clip(0, 22)
+        decimals = np.rint(thresholds * scale) / scale
+        return np.where(np.abs(decimals - thresholds) < 1e-14 * np.abs(thresholds), decimals, cells)
+
+
 def _sides(thresholds: Array, notes: Array) -> tuple[Array, Array, Array]:
     """Each threshold's cell, whether that is to go left, and whether it would have to go both ways."""
     cells = cells_of(thresholds)
     own_side = np.where(cells <= thresholds, np.uint8(CELL_LEFT), np.uint8(CELL_RIGHT))
     needed = notes & (CELL_LEFT | CELL_RIGHT) | own_side * (notes & MET_FLOAT32 > 0)
     is_torn = needed == CELL_LEFT | CELL_RIGHT
-    return cells, np.where((needed == 0) | is_torn, own_side, needed) == CELL_LEFT, is_torn
+    is_likely_left = _likeliest_values(thresholds, cells) <= thresholds
+    return cells, np.where((needed == 0) | is_torn, is_likely_left, needed == CELL_LEFT), is_torn
 
 
 def highest_left(thresholds: Array, notes: Array) -> tuple[Array, Array]:

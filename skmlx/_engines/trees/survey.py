@@ -20,17 +20,18 @@ from skmlx._engines.trees.narrowing import (
     MET_MISSING,
     SURVEYED,
     is_numeric_split,
+    parts_zero_from_missing,
 )
 from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT, TreeStore
 from skmlx._math.elementary import bits_of
 from skmlx._math.rows import Rows, as_rows, row_entry, row_span
 from skmlx._runtime.devices import to_host
-from skmlx._runtime.jit import Array, inline, kernel, readonly
+from skmlx._runtime.jit import Array, inline, kernel
+from skmlx._runtime.remote import each, is_sparse, merged, total, unpacked
 from skmlx._runtime.threads import run_tasks
 
-_VALUES_A_TASK = 2**17
+_VALUES_A_TASK, _NODES_WORTH_SIFTING = 2**17, 2**16
 _TORN = CELL_LEFT | CELL_RIGHT
-_NO_SIEVE = np.full(1, 255, np.uint8)
 
 
 class _Cells(NamedTuple):
@@ -157,12 +158,13 @@ class _Sample:
     """Some ascending rows of X, or all, which are read in float64 blocks."""
 
     def __init__(self, X: Any, rows: Array | None, missing: float) -> None:
-        self.X, self.rows, self.missing = X, rows, missing
+        self.X, self.rows = X.tocsr() if sparse.issparse(X) else X, rows
+        self.missing = float(X.dtype.type(missing)) if abs(missing) <= LARGEST else missing  # as X holds it
         self.n_rows = X.shape[0] if rows is None else len(rows)
         self.n_values = X.size * self.n_rows // X.shape[0]  # a sparse matrix's size is what it stores
 
     def take(self, chosen: Array) -> "_Sample":
-        return _Sample(self.X, np.flatnonzero(chosen) if self.rows is None else self.rows[chosen], self.missing)
+        return _Sample(self.X, chosen.nonzero()[0] if self.rows is None else self.rows[chosen], self.missing)
 
     def visit(self, task: Callable[[Rows, slice, int], Any], n_threads: int = 1) -> None:
         """Call `task(block, its places among the rows, worker)` for each block."""
@@ -179,12 +181,12 @@ class _Sample:
 
 def _occupied_splits(store: TreeStore, sample: _Sample) -> Array:
     """The numeric splits, less most of those whose cell is empty if a forest has so many that this pays."""
-    sieve, found = _NO_SIEVE, np.empty(len(store.feature) + 1, np.int64)
-    if sample.n_values < 16 * len(store.feature):
-        sieve = np.zeros(_power_above(2 * sample.n_values), np.uint8)
-        sample.visit(lambda block, *_: _admit_values(block, sieve))
-        if sparse.issparse(sample.X):
-            _admit_values(as_rows(np.zeros((1, sample.X.shape[1]))), sieve)
+    if len(store.feature) < max(sample.n_values // 16, _NODES_WORTH_SIFTING):
+        return is_numeric_split(store).nonzero()[0]
+    sieve, found = np.zeros(_power_above(2 * sample.n_values), np.uint8), np.empty(len(store.feature) + 1, np.int64)
+    sample.visit(lambda block, *_: _admit_values(block, sieve))
+    if sparse.issparse(sample.X):  # for the absent entries
+        _admit_values(as_rows(np.zeros((1, sample.X.shape[1]))), sieve)
     return found[: _sift_splits(store, sieve, found)]
 
 
@@ -202,13 +204,12 @@ def _sides(store: TreeStore, splits: Array, sample: _Sample, n_threads: int) -> 
         _bound_cells(as_rows(np.zeros((1, sample.X.shape[1]))), sample.missing, cells, ends[0], has_zero)
         is_inside |= has_zero
     least, most = ends[:, :, 0].min(axis=0)[numbers], ends[:, :, 1].max(axis=0)[numbers]
-    is_occupied = least <= most
-    sides = CELL_LEFT * (least <= thresholds) + CELL_RIGHT * (most > thresholds)
-    return (sides * is_occupied).astype(np.uint8), is_inside
+    sides = CELL_LEFT * (least <= np.minimum(thresholds, most)) + CELL_RIGHT * (most > thresholds)
+    return sides.astype(np.uint8), is_inside
 
 
 def _met_at(store: TreeStore, splits: Array, sample: _Sample) -> Array:
-    """What each node meets of the rows, in the trees of `splits`. A torn split rules out export, so it ends the walk."""
+    """What each of `splits` meets of the rows. A torn split rules out any export, so it ends the walk."""
     roots = store.tree_start[np.unique(np.searchsorted(store.tree_start, splits, "right") - 1)]
     met, n_features, is_torn = np.zeros(len(store.feature), np.uint8), sample.X.shape[1], False
 
@@ -217,49 +218,50 @@ def _met_at(store: TreeStore, splits: Array, sample: _Sample) -> Array:
         is_torn = is_torn or _walk(X, sample.missing, store, roots, np.empty(n_features), np.full(n_features, -1), met)
 
     sample.visit(walk)
-    return met
+    return met[splits]
 
 
-def survey(store: TreeStore, X: Any, rows: Array | None, n_threads: int, missing: float = np.nan) -> Array:
-    """A byte of notes for each node, from the matrix that the trees were fitted on, or some ascending `rows` of it."""
-    store, sample = _frozen(store), _Sample(X.tocsr() if sparse.issparse(X) else X, rows, _stand_in(X, missing))
-    if is_narrow := X.dtype == np.float32:  # only the outermost cells hold more than one value
-        splits = np.flatnonzero(np.abs(store.threshold) >= LARGEST)
-    else:
-        splits = _occupied_splits(store, sample)
+def _first_look(store: TreeStore, sample: _Sample, n_threads: int) -> tuple[Array, _Sample]:
+    """Notes that take every row to reach every split; and the rows that lie in any threshold's cell."""
+    is_narrow = sample.X.dtype == np.float32  # only the outermost cells then hold more than one value
+    splits = np.flatnonzero(np.abs(store.threshold) >= LARGEST) if is_narrow else _occupied_splits(store, sample)
     notes = np.full(len(store.feature), SURVEYED | MET_FLOAT32 * is_narrow, np.uint8)
-    if len(splits):
-        sides, is_inside = _sides(store, splits, sample, n_threads)
-        if (is_doubtful := sides == _TORN).any():
-            doubtful, sample = splits[is_doubtful], sample.take(is_inside)
-            met = _met_at(store, doubtful, sample.take(_sides(store, doubtful, sample, n_threads)[1]))
-            sides[is_doubtful] = met[doubtful] & _TORN
-        notes[splits] |= sides
+    if not len(splits):
+        return notes, sample.take(np.zeros(sample.n_rows, bool))
+    sides, is_inside = _sides(store, splits, sample, n_threads)
+    notes[splits] = SURVEYED | sides
+    return notes, sample.take(is_inside)
+
+
+def _second_look(store: TreeStore, splits: Array, sample: _Sample) -> Array:
+    return _met_at(store, splits, sample.take(_sides(store, splits, sample, 1)[1]))
+
+
+def survey(store: TreeStore, X: Any, rows: Any, n_threads: int, missing: float = np.nan) -> Array:
+    """A byte of notes for each node, from the matrix that the trees were fitted on, or some ascending `rows` of it."""
+    first, inside = unpacked(each(_first_look, store, each(_Sample, X, rows, missing), n_threads), 2)
+    notes = merged(np.bitwise_or, np.asarray, first).copy()
+    if len(doubtful := np.flatnonzero(notes & _TORN == _TORN)):
+        notes[doubtful] ^= _TORN & ~merged(np.bitwise_or, _second_look, store, doubtful, inside)
     return notes
 
 
-def survey_absences(store: TreeStore, X: Any, rows: Array | None, missing: float) -> Array:
-    """More notes, from a sparse X, for a library that takes an absent entry as missing and not as zero."""
-    notes, missing = np.zeros(len(store.feature), np.uint8), _stand_in(X, missing)
-    if missing == 0:
+def _count_holes(sample: _Sample) -> tuple[Array, Array]:
+    """For each feature, its absent entries and its missing values."""
+    X = sample.X if sample.rows is None else sample.X[sample.rows]
+    parts = X.indices, X.indices[np.isnan(X.data) | (X.data == sample.missing)]
+    stored, missing = (np.bincount(part, minlength=X.shape[1]) for part in parts)
+    return X.shape[0] - stored, missing
+
+
+def survey_absences(store: TreeStore, X: Any, rows: Any, missing: float) -> Array:
+    """More notes, for a library that takes an entry that is absent from a sparse X as missing, and not as zero."""
+    notes = np.zeros(len(store.feature), np.uint8)
+    if missing == 0 or not is_sparse(X):
         return notes
-    X = X.tocsr() if rows is None else X.tocsr()[rows]
-    has_gaps = np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0]
-    splits = np.flatnonzero(is_numeric_split(store) & has_gaps[store.feature])
+    n_absent, n_missing = total(_count_holes, sample := each(_Sample, X, rows, missing))
+    splits = np.flatnonzero(is_numeric_split(store) & (n_absent[store.feature] > 0))
     notes[splits] = MET_ABSENT
-    has_missing = np.bincount(X.indices[np.isnan(X.data) | (X.data == missing)], minlength=X.shape[1]) > 0
-    is_parted = (store.threshold[splits] < 0) != (store.flags[splits] & MISSING_RIGHT > 0)
-    if len(doubtful := splits[is_parted & has_missing[store.feature[splits]]]):
-        met = _met_at(_frozen(store), doubtful, _Sample(X, None, missing))
-        notes[doubtful] = met[doubtful] & (MET_ABSENT | MET_MISSING)
+    if len(doubtful := splits[parts_zero_from_missing(store)[splits] & (n_missing[store.feature[splits]] > 0)]):
+        notes[doubtful] = merged(np.bitwise_or, _met_at, store, doubtful, sample) & (MET_ABSENT | MET_MISSING)
     return notes
-
-
-def _stand_in(X: Any, missing: float) -> float:
-    """The value that means missing, as X holds it."""
-    with np.errstate(over="ignore"):
-        return float(X.dtype.type(missing))
-
-
-def _frozen(store: TreeStore) -> TreeStore:
-    return TreeStore(*(readonly(np.ascontiguousarray(field)) for field in store))

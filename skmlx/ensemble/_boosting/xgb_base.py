@@ -20,7 +20,8 @@ from skmlx._math.links import inverse_link
 from skmlx._math.losses import SOFTMAX, Loss
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import each
-from skmlx.ensemble._boosting.base import BaseBooster, at_rows, make_dataset, model_attributes, weighty_rows
+from skmlx.ensemble._boosting.base import at_rows, make_dataset, model_attributes, weighty_rows
+from skmlx.ensemble._boosting.xgb_files.base import BaseSavable
 from skmlx.ensemble._boosting.xgb_metrics import Evaluation, resolve_metrics
 from skmlx.ensemble._boosting.xgb_objectives import Objective, repeated_for_outputs, resolve_objective
 from skmlx.ensemble._boosting.xgb_options import (
@@ -43,10 +44,10 @@ _COLUMN_RECORDS = (
 )
 
 
-class BaseXGBooster(BaseBooster):
+class BaseXGBooster(BaseSavable):
     _fits_remote_rows = True
     _parameter_constraints = CONSTRAINTS
-    _records = BaseBooster._records | {"_loss": Loss}
+    _records = BaseSavable._records | {"_loss": Loss}
     _loss: Loss
     _column_labels: list[str] | None
     _names_categories: bool  # whether they came from a frame, not from `feature_types`
@@ -103,13 +104,13 @@ class BaseXGBooster(BaseBooster):
         `base_margin` gives each row a raw prediction to start from, in place of `base_score`. `eval_set` is a list
         of (X, y) to score after each round; `sample_weight_eval_set` and `base_margin_eval_set` have an entry for
         each. `verbose` prints those scores: every round, or every so many. `xgb_model` is a fitted estimator of
-        this class to add rounds to; it is not changed. `feature_weights` overrides the parameter of that name.
+        this class, or a saved file, to add rounds to; it is not changed. `feature_weights` overrides that parameter.
         """
         options = resolve_options(self) | ({} if feature_weights is None else {"feature_weights": feature_weights})
         eval_set = _with_extras(eval_set, sample_weight_eval_set, base_margin_eval_set)
         if options["early_stopping_rounds"] and not eval_set:
             raise ValueError("early_stopping_rounds needs an eval_set to watch.")
-        earlier = self._adopt(xgb_model)
+        earlier = self._adopt(self._to_continue(xgb_model))
         done = self._n_rounds if earlier else 0
         features = self._read_features(X) if earlier else self._read_training_features(X, categorical_features(options))
         if self._categories is not None and not options["enable_categorical"] and options["feature_types"] is None:
@@ -136,6 +137,7 @@ class BaseXGBooster(BaseBooster):
         self._loss = objective.loss
 
         def dataset(X: Any, y: Any, weights: Any, margin: Any) -> Any:
+            self._require_one_reading(X)
             if y.shape[1] != targets.shape[1]:
                 raise ValueError(f"y has {targets.shape[1]} columns, but one in eval_set has {y.shape[1]}.")
             y = y if self._loss.kind == SOFTMAX else each(repeated_for_outputs, y, len(self._baseline))
@@ -167,6 +169,7 @@ class BaseXGBooster(BaseBooster):
             watched.append((held_out, boosting.watch(held_out)))
         evaluation = Evaluation(watched, resolve_metrics(options["eval_metric"], objective), self._loss)
         self._boost(boosting, earlier, done, options, objective, training, evaluation, int(verbose or 0), X=X, y=y)
+        self._survey(features, rows)
         return self
 
     def _boost(
@@ -209,7 +212,9 @@ class BaseXGBooster(BaseBooster):
         if model is None:
             return None
         if not isinstance(model, BaseXGBooster) or is_classifier(model) != is_classifier(self):
-            raise TypeError(f"xgb_model must be a fitted skmlx {type(self).__name__}, got {type(model).__name__}.")
+            raise TypeError(
+                f"xgb_model must be a fitted skmlx {type(self).__name__} or a file, got {type(model).__name__}."
+            )
         model._require_fitted()
         records = {
             name: vars(model)[name]
@@ -314,14 +319,8 @@ class BaseXGBooster(BaseBooster):
         """Not available: there is no native booster behind this estimator."""
         raise NotImplementedError(
             "skmlx has no native Booster. Use feature_importances_, apply, evals_result and output_margin; "
-            "pass the estimator itself as xgb_model, and save it with pickle or joblib."
+            "pass the estimator itself as xgb_model; or save_model, and load the file into xgboost.Booster."
         )
-
-    def save_model(self, fname: Any) -> NoReturn:
-        """Not available: use pickle, joblib or skops."""
-        raise NotImplementedError("skmlx does not read or write XGBoost's files. Use pickle, joblib or skops.")
-
-    load_model = save_model
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

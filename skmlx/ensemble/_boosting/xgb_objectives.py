@@ -16,7 +16,7 @@ from skmlx._runtime.remote import each
 from skmlx.ensemble._boosting.xgb_metrics import takes_weights
 
 # name: the loss, and the default metric
-_OBJECTIVES = {
+OBJECTIVES = {
     "reg:squarederror": (losses.SQUARED, "rmse"),
     "reg:linear": (losses.SQUARED, "rmse"),
     "reg:squaredlogerror": (losses.SQUARED_LOG, "rmsle"),
@@ -128,17 +128,17 @@ def resolve_objective(options: dict[str, Any], n_targets: int, n_classes: int | 
     function = name if callable(name) else None
     if not isinstance(name, str):
         name = "reg:squarederror" if n_classes is None else "binary:logistic"
-    if name not in _OBJECTIVES:
-        advice = _INSTEAD.get(name) or _INSTEAD.get(name.partition(":")[0]) or f"Choose from {sorted(_OBJECTIVES)}."
+    if name not in OBJECTIVES:
+        advice = _INSTEAD.get(name) or _INSTEAD.get(name.partition(":")[0]) or f"Choose from {sorted(OBJECTIVES)}."
         raise ValueError(f"objective={name!r} is not supported. {advice}")
-    kind, metric = _OBJECTIVES[name]
+    kind, metric = OBJECTIVES[name]
     if n_classes is None and kind == losses.SOFTMAX:
         raise ValueError(f"objective={name!r} predicts classes. Use XGBClassifier.")
     if n_classes is not None:
         if kind not in (losses.LOGISTIC, losses.SOFTMAX) or (kind == losses.SOFTMAX and n_targets > 1):
             raise ValueError(f"objective={name!r} does not fit these labels. Use 'binary:logistic', or XGBRegressor.")
         if n_classes > 2:
-            kind, metric = _OBJECTIVES["multi:softprob"]
+            kind, metric = OBJECTIVES["multi:softprob"]
     if options["num_class"] not in (None, 0, n_classes if kind == losses.SOFTMAX else 1, n_classes):
         raise ValueError(
             f"num_class={options['num_class']} does not match y. Leave it out: classes are counted from y."
@@ -160,5 +160,5 @@ def resolve_objective(options: dict[str, Any], n_targets: int, n_classes: int | 
             raise ValueError("'reg:quantileerror' needs quantile_alpha in [0, 1]: one, or several for a single target.")
         parameters = levels.tolist() * n_targets
     elif kind == losses.TWEEDIE:
-        kind, metric = (kind, f"{metric}@{power}") if power > 1 else _OBJECTIVES["count:poisson"]
+        kind, metric = (kind, f"{metric}@{power}") if power > 1 else OBJECTIVES["count:poisson"]
     return Objective(name, Loss(kind, parameters[0]), parameters, metric, function, slope)
