@@ -10,39 +10,47 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import assert_all_finite, check_random_state
+from sklearn.utils import check_random_state
 
 from skmlx._base.device import check_device_features, like_input, on_host, uses_gpu
 from skmlx._base.estimator import DEVICE, N_JOBS, Estimator, all_or_nothing
-from skmlx._base.inputs import check_features, check_matrix, check_weights
+from skmlx._base.inputs import check_features, check_matrix, check_weights, require_finite, weighted_rows
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
 from skmlx._engines.distances.index import BruteIndex
 from skmlx._engines.distances.underflow import refuse_underflow
-from skmlx._engines.kmeans.dense import DensePoints
+from skmlx._engines.kmeans.draws import distinct_rows
 from skmlx._engines.kmeans.lloyd import Lloyd, inertia
 from skmlx._engines.kmeans.points import Points
+from skmlx._engines.kmeans.remote_points import cpu_points
 from skmlx._engines.kmeans.seeding import plus_plus
-from skmlx._engines.kmeans.sparse import SparsePoints
 from skmlx._math.distances import Euclidean
 from skmlx._runtime.devices import is_device_array, to_host
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import Remote, collect, each, total
 from skmlx._runtime.threads import thread_count
 
 _FEW_PRODUCTS = 2**19  # up to here, plain distances beat setting up the codes
+_SUSPECT_VARIANCE = 1e-200  # above it, squares are far from underflow
 _BATCH_ENTRIES = {"cpu": 2**24, "cuda": 2**28}
 
 
-def _count_clusters(labels: Any, n_clusters: int) -> int:
-    found = int(np.count_nonzero(np.bincount(labels[:: 1 + len(labels) // (256 * n_clusters)])))  # a sample may do
-    return found if found == n_clusters else int(np.count_nonzero(np.bincount(labels)))
+def _has_rows(labels: Any, n_clusters: int) -> Array:
+    counts = to_host(np.bincount(labels[:: 1 + len(labels) // (256 * n_clusters)], minlength=n_clusters))
+    return counts if counts.all() else to_host(np.bincount(labels, minlength=n_clusters))  # a sample may do
 
 
-def _same_clusters(labels: Array, others: Array, n_clusters: int) -> bool:
-    renamed = np.empty(n_clusters, others.dtype)
-    renamed[labels] = others
-    return bool((renamed[labels] == others).all())
+def _same_clusters(labels: Any, others: Any, n_clusters: int) -> bool:
+    def renaming(labels: Array, others: Array) -> Array | None:
+        renamed = np.full(n_clusters, -1, others.dtype)
+        renamed[labels] = others
+        return renamed if (renamed[labels] == others).all() else None
+
+    found = collect(renaming, each(to_host, labels), each(to_host, others))
+    if any(renamed is None for renamed in found):
+        return False
+    return len(found) == 1 or bool(((table := np.array(found)) == table.max(axis=0))[table >= 0].all())
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
@@ -82,7 +90,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
         The centres, in float32 if X was.
     labels_ : ndarray of shape (n_samples,)
-        Each training row's nearest centre; in a tie, the first.
+        Each training row's nearest centre; in a tie, the first. Absent after a fit on a Dask cluster.
     inertia_ : float
         The weighted sum of the rows' squared distances to their centres.
     n_iter_ : int
@@ -93,6 +101,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         Their names, if X had names.
     """
 
+    _fits_remote_rows = True
     _parameter_constraints: dict[str, Any] = {
         "n_clusters": [Interval(Integral, 1, None, closed="left")],
         "init": [StrOptions({"k-means++", "random"}), callable, "array-like"],
@@ -154,18 +163,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             from skmlx._engines.kmeans.cuda_points import CudaPoints
 
             return CudaPoints(X, weights)
-        kind = SparsePoints if sparse.issparse(X) else DensePoints
-        return kind(X, np.ones(X.shape[0]) if weights is None else weights, thread_count(self.n_jobs))
+        return cpu_points(X, weights, thread_count(self.n_jobs))
 
     @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X. A row of weight zero has no effect, though it gets a label. `y` is unused."""
         rows = self._check_rows(X, reset=True)
-        weights = _check_weights(sample_weight, rows)
-        kept, n_clusters = rows, int(self.n_clusters)
-        if weights is not None and not weights.all():
-            kept, weights = rows[np.flatnonzero(weights)], weights[weights > 0]
+        (kept, weights), n_clusters = weighted_rows(rows, _check_weights(sample_weight, rows)), int(self.n_clusters)
         if kept.shape[0] < n_clusters:
             counted = "" if kept is rows else ", counting only rows of positive weight"
             raise ValueError(f"n_samples={kept.shape[0]} should be >= n_clusters={self.n_clusters}{counted}.")
@@ -173,8 +178,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
         centres, labels, self.inertia_, self.n_iter_ = self._best_run(kept, weights)
         self.cluster_centers_ = centres
-        self.labels_ = like_input(labels if kept is rows else self._labels(rows), X)
-        if (n_found := _count_clusters(labels, n_clusters)) < n_clusters:
+        self.labels_ = like_input(labels if kept is rows or type(rows) is Remote else self._labels(rows), X)
+        if (n_found := np.count_nonzero(total(_has_rows, labels, n_clusters))) < n_clusters:
             warnings.warn(
                 f"Number of distinct clusters ({n_found}) found smaller than n_clusters ({self.n_clusters}). "
                 "Possibly due to duplicate points in X.",
@@ -184,13 +189,21 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         return self
 
     def _best_run(self, X: Any, weights: Array | None) -> tuple[Array, Any, float, int]:
-        points, random, n_runs = self._points(X, weights), check_random_state(self.random_state), self._n_runs()
+        if (is_remote := type(X) is Remote) and callable(self.init):
+            raise ValueError("On a cluster, init cannot be a function of all the rows. Pass the centres themselves.")
+        points: Any = self._points(X, weights)
+        pieces, random, n_runs = (
+            points.pieces if is_remote else points,
+            check_random_state(self.random_state),
+            self._n_runs(),
+        )
         with np.errstate(over="ignore", invalid="ignore"):
             variance = points.variance()
         if not np.isfinite(variance * X.shape[0] * X.shape[1]):
-            assert_all_finite(on_host(X), input_name="X", estimator_name="KMeans")
+            require_finite(on_host(X), self)
             raise ValueError("The squared distances between the rows are too large for float64. Rescale X.")
-        refuse_underflow(Euclidean(), X)
+        if variance < _SUSPECT_VARIANCE:
+            refuse_underflow(Euclidean(), points.corners() if is_remote else X)
 
         def fitted() -> dict[str, Any]:
             return {"cluster_centers_": run.centres.astype(X.dtype), "n_iter_": run.n_steps}
@@ -198,12 +211,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         best: Any = None
         with progress(self, n_runs * int(self.max_iter), fitted=fitted, X=X) as steps:
             for _ in range(n_runs):
-                run = Lloyd(points, self._first_centres(X, points, random), self.tol * variance)
+                run = Lloyd(pieces, points.origin, self._first_centres(X, points, random), self.tol * variance)
                 converged = any(run.step() for _ in itertools.islice(steps, self.max_iter))
                 centres, labels, value = run.finish(X.dtype)
-                if best is None or (
-                    value < best[2] and not _same_clusters(to_host(labels), to_host(best[1]), len(centres))
-                ):
+                if best is None or (value < best[2] and not _same_clusters(labels, best[1], len(centres))):
                     best = centres, labels, value, run.n_steps
                 if not converged and run.n_steps < self.max_iter:  # a callback has ended the fit
                     break
@@ -221,9 +232,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     def _first_centres(self, X: Any, points: Points, random: np.random.RandomState) -> Array:
         if isinstance(self.init, str):
             if self.init == "k-means++":
-                return points.rows(plus_plus(points, int(self.n_clusters), random))
-            weights = to_host(points.weights)
-            return points.rows(random.choice(len(weights), self.n_clusters, replace=False, p=weights / weights.sum()))
+                return points.rows(plus_plus(points.seeding(), int(self.n_clusters), random))
+            return points.rows(distinct_rows(to_host(points.weights), self.n_clusters, random))
         given = self.init(X, self.n_clusters, random_state=random) if callable(self.init) else self.init
         centres = check_matrix(given.toarray() if sparse.issparse(given) else on_host(given), self, name="init")
         for axis, size, what in ((0, self.n_clusters, "clusters"), (1, X.shape[1], "features of the data")):
@@ -279,4 +289,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
 
 def _check_weights(sample_weight: Any, X: Any) -> Array | None:
-    return None if sample_weight is None else check_weights(on_host(sample_weight), np.empty((X.shape[0], 0)))
+    if sample_weight is None:
+        return None
+    return check_weights(on_host(sample_weight), np.empty((X.shape[0], 0)) if is_device_array(X) else X)

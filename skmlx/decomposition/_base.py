@@ -6,12 +6,12 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_is_fitted
 
 from skmlx._base.estimator import Estimator
-from skmlx._base.inputs import check_features, check_matrix
+from skmlx._base.inputs import check_features, check_matrix, require_finite
 from skmlx._engines.scaling.moments import column_moments
+from skmlx._engines.scaling.pooled import pooled
 from skmlx._engines.spectra.operator import project
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import single_threaded_blas, thread_count
@@ -36,7 +36,7 @@ class BaseProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         return check_features(self, X, reset=reset, accept_sparse=("csr", "csc"), finite=False)
 
     def _require_finite(self, X: Any) -> None:
-        assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
+        require_finite(X, self)
 
     def _refuse(self, X: Any) -> NoReturn:
         self._require_finite(X)
@@ -44,7 +44,7 @@ class BaseProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
 
     def _mean_and_squares(self, X: Any) -> tuple[Array, float]:
         """The column means, and the sum of all squared deviations from them."""
-        moments = column_moments(X, None, thread_count(self.n_jobs))
+        moments = pooled(column_moments, X, None, thread_count(self.n_jobs))
         if not np.isfinite(squares := moments.squares.sum()) or (moments.weight != X.shape[0]).any():
             self._refuse(X)
         return moments.mean, float(squares)

@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -19,7 +18,9 @@ from skmlx._engines.linear.scatter import Scatter
 from skmlx._engines.spectra.direct import from_scatter, full_svd, scatter_of, with_fixed_signs
 from skmlx._engines.spectra.iterative import Product, lanczos, power, randomized
 from skmlx._engines.spectra.operator import Centred
+from skmlx._engines.spectra.remote_operator import RemoteCentred
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import Remote, is_sparse
 from skmlx._runtime.threads import single_threaded_blas, thread_count
 from skmlx.decomposition._base import NORMALISER_NAMES, BaseProjection, low_rank_plus_noise
 from skmlx.decomposition._rank import likeliest_rank
@@ -72,6 +73,7 @@ class PCA(BaseProjection):
         The number kept, the shape of X, and its column names if it had any.
     """
 
+    _fits_remote_rows = True
     _parameter_constraints: dict[str, Any] = {
         "n_components": [
             Interval(Integral, 0, None, closed="left"),
@@ -125,14 +127,14 @@ class PCA(BaseProjection):
 
     def _solver(self, X: Any) -> str:
         (n, d), wanted = X.shape, self.n_components
-        if sparse.issparse(X) and self.svd_solver in ("full", "randomized"):
+        if self.svd_solver in ("full", "randomized") and is_sparse(X):
             raise TypeError(
                 'PCA only support sparse inputs with the "arpack" and "covariance_eigh" solvers, while '
                 f'"{self.svd_solver}" was passed. See TruncatedSVD for a possible alternative.'
             )
         if self.svd_solver != "auto":
             return self.svd_solver
-        if sparse.issparse(X):
+        if is_sparse(X):
             return "arpack"
         if d <= _NARROW and n >= 10 * d:
             return "covariance_eigh"
@@ -202,9 +204,11 @@ class PCA(BaseProjection):
             with self._blas(has_threads=True):
                 values, vectors = full_svd(X, mean)
         else:
-            require_memory(24 * count * (n + d), f"Finding {count} components", "Ask for fewer with n_components.")
+            kind, n_held = (RemoteCentred, min(n, d)) if type(X) is Remote else (Centred, n)
+            way_out = "Ask for fewer with n_components."
+            require_memory(24 * count * (n_held + d), f"Finding {count} components", way_out)
             with single_threaded_blas():
-                values, vectors = self._iterate(Centred(X, mean, squares / n, thread_count(self.n_jobs)), solver, count)
+                values, vectors = self._iterate(kind(X, mean, squares / n, thread_count(self.n_jobs)), solver, count)
         self._adopt(n, mean, squares, values, vectors, count, min(n, d), X.dtype)
         return X
 

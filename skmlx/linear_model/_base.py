@@ -1,6 +1,7 @@
 """What the linear estimators share: their input, their coefficients and their predictions."""
 
 import contextlib
+import operator
 from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, Self
@@ -8,15 +9,17 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse, special
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, assert_all_finite, compute_class_weight
+from sklearn.utils import Tags, compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from skmlx._base.estimator import N_JOBS, Estimator
-from skmlx._base.inputs import check_features, check_matrix, check_target, encode_labels
+from skmlx._base.inputs import check_features, check_matrix, check_target, encode_labels, require_finite
 from skmlx._base.sklearn_private import Interval, StrOptions
 from skmlx._base.sparse_output import csr_type
 from skmlx._engines.linear.design import Design, NonFiniteError
+from skmlx._engines.linear.remote_design import design_of
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import each, is_sparse, total
 from skmlx._runtime.threads import single_threaded_blas, thread_count
 
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
@@ -41,8 +44,8 @@ class BaseLinear(Estimator):
         """X, checked for all but NaN and infinity, which the solvers meet on their way: use it under `_solving`."""
         X = check_features(self, X, reset=reset, accept_sparse=formats, finite=False)
         # A small matrix is faster dense, and then takes the very same steps as its dense twin.
-        is_small = sparse.issparse(X) and X.shape[0] * X.shape[1] <= _SMALL_MATRIX
-        return Design(X.toarray(order="C") if is_small else X, thread_count(self.n_jobs))
+        is_small = is_sparse(X) and X.shape[0] * X.shape[1] <= _SMALL_MATRIX
+        return design_of(each(lambda X: X.toarray(order="C"), X) if is_small else X, thread_count(self.n_jobs))
 
     @contextlib.contextmanager
     def _solving(self, design: Design, *, threaded_blas: bool = False) -> Iterator[None]:
@@ -55,7 +58,7 @@ class BaseLinear(Estimator):
             raise ValueError("The data has values so large that their products overflow. Rescale it.") from None
 
     def _require_finite(self, X: Any) -> None:
-        assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
+        require_finite(X, self)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
@@ -125,7 +128,7 @@ class BaseLinearClassifier(ClassifierMixin, BaseLinear):
     def _class_weights(self, labels: Array, weights: Array | None) -> Array:
         classes = self.classes_
         if self.class_weight == "balanced":
-            masses = np.bincount(labels, weights, len(classes))
+            masses = total(np.bincount, labels, weights, len(classes))
             return np.divide(
                 masses.sum() / np.count_nonzero(masses), masses, out=np.ones(len(classes)), where=masses > 0
             )
@@ -138,8 +141,8 @@ class BaseLinearClassifier(ClassifierMixin, BaseLinear):
 
     def _row_weights(self, labels: Array, weights: Array | None) -> Array:
         """The product of the sample and class weights, in a new array."""
-        combined = self._class_weights(labels, weights)[labels]
-        if weights is not None and not np.multiply(combined, weights, out=combined).any():
+        combined = each(np.take, self._class_weights(labels, weights), labels)
+        if weights is not None and not (combined := each(operator.imul, combined, weights)).max():
             raise ValueError("sample_weight and class_weight leave every row with a weight of zero.")
         return combined
 

@@ -1,6 +1,7 @@
 """Ordinary least squares and ridge."""
 
 import functools
+import math
 import warnings
 from typing import Any, NamedTuple, Self
 
@@ -22,6 +23,7 @@ from skmlx._engines.linear.lasso import Settings, WorkingSetLasso
 from skmlx._engines.linear.least_squares import LeastSquares, suits_direct_solve
 from skmlx._math.penalties import Penalty
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import each
 from skmlx.linear_model._base import (
     CLASS_WEIGHT,
     COUNT,
@@ -45,7 +47,7 @@ class _Solution(NamedTuple):
 
 def is_large(design: Design) -> bool:
     """Whether a direct solve is mostly LAPACK's work. Raises if it cannot fit in memory."""
-    order = min(design.X.shape)
+    order = design.gram_order
     require_memory(48 * order**2, f"Factorising a {order:,} x {order:,} matrix", "Use Ridge(solver='sparse_cg').")
     return order >= _LARGE_FACTORISATION
 
@@ -66,7 +68,7 @@ class BaseLeastSquares(SharingMixin, BaseLinear):
         self, design: Design, y: Array, weights: Array | None, alphas: Array, is_direct: bool, max_iter: int | None
     ) -> _Solution:
         """Also sets `coef_` and `intercept_`."""
-        targets, problem, has_converged = y.reshape(len(y), -1), None, True
+        targets, problem, has_converged = each(lambda y: y.reshape(len(y), -1), y), None, True
         max_iter = max_iter or max(1000, 10 * min(design.X.shape))
         with self._solving(design, threaded_blas=is_direct and is_large(design)):
             if is_direct:
@@ -82,7 +84,7 @@ class BaseLeastSquares(SharingMixin, BaseLinear):
         if not has_converged:
             message = f"{type(self).__name__} did not converge to tol={self.tol} in {max_iter} iterations."
             warnings.warn(message, ConvergenceWarning, stacklevel=5)
-        self.coef_, self.intercept_ = regression_attributes(coef, design, y.ndim, self.fit_intercept)
+        self.coef_, self.intercept_ = regression_attributes(coef, design, len(y.shape), self.fit_intercept)
         return _Solution(coef, n_iter, problem)
 
     def _descend(
@@ -127,6 +129,8 @@ class LinearRegression(MultiOutputMixin, BaseLinearRegressor, BaseLeastSquares):
         Only if X had string column names.
     """
 
+    _fits_remote_rows = True
+
     def __init__(
         self,
         *,
@@ -148,7 +152,7 @@ class LinearRegression(MultiOutputMixin, BaseLinearRegressor, BaseLeastSquares):
         """Fit to targets of shape (n_samples,) or (n_samples, n_targets)."""
         design = self._design(X)
         y = check_target(self, y, design.n_rows, numeric=True, multi_output=True)
-        alphas, weights = np.zeros(y[0].size), check_weights(sample_weight, design.X)
+        alphas, weights = np.zeros(math.prod(y.shape[1:])), check_weights(sample_weight, design.X)
         problem = self._solve(
             design, y, weights, alphas, suits_direct_solve(design, alphas, self.positive), None
         ).problem
@@ -157,6 +161,8 @@ class LinearRegression(MultiOutputMixin, BaseLinearRegressor, BaseLeastSquares):
             self.__dict__.pop(name, None)
         if problem and not self.positive:
             self.rank_, self._cached_reduced = problem.rank, (problem.reduced, min(design.X.shape))
+            if not design.is_local:  # a fit on a cluster keeps nothing that is cached
+                self.singular_ = self.singular_
         return self
 
     @functools.cached_property
@@ -186,14 +192,14 @@ class BaseRidge(BaseLeastSquares):
             raise ValueError(f"solver={self.solver!r} does not support positive fitting. Use solver='auto'.")
         if self.solver == "lbfgs" and not self.positive:
             raise ValueError("The 'lbfgs' solver can be used only with positive=True. Use solver='auto'.")
-        alphas, n_targets = np.ravel(np.asarray(self.alpha, np.float64)), y[0].size
+        alphas, n_targets = np.ravel(np.asarray(self.alpha, np.float64)), math.prod(y.shape[1:])
         if len(alphas) not in (1, n_targets):
             raise ValueError(f"alpha has {len(alphas)} penalties, but y has {n_targets} targets.")
         if not (np.isfinite(alphas) & (alphas >= 0)).all():
             raise ValueError(f"alpha must be finite and not negative; got {self.alpha}.")
         alphas = np.resize(alphas, n_targets)
         is_direct = self.solver in ("svd", "cholesky") or suits_direct_solve(design, alphas, self.positive)
-        if self.solver in _ITERATIVE_SOLVERS and (self.max_iter or min(design.X.shape) >= _LARGE_FACTORISATION):
+        if self.solver in _ITERATIVE_SOLVERS and (self.max_iter or design.gram_order >= _LARGE_FACTORISATION):
             is_direct = False
         self.n_iter_ = self._solve(design, y, weights, alphas, is_direct, self.max_iter).n_iter
         automatic = "lbfgs" if self.positive else "cholesky" if is_direct else "sparse_cg"
@@ -239,6 +245,8 @@ class Ridge(MultiOutputMixin, BaseLinearRegressor, BaseRidge):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had string column names.
     """
+
+    _fits_remote_rows = True
 
     def __init__(
         self,

@@ -19,6 +19,7 @@ from skmlx._engines.linear.quasi_newton import QuasiNewton
 from skmlx._math.losses import LOGISTIC, SOFTMAX
 from skmlx._math.penalties import Penalty, elastic_net
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import each
 from skmlx.linear_model._base import (
     CLASS_WEIGHT,
     FRACTION,
@@ -82,6 +83,7 @@ class LogisticRegression(SharingMixin, SparseCoefMixin, BaseLinearClassifier):
         Only if X had string column names.
     """
 
+    _fits_remote_rows = True
     _parameter_constraints: dict = BaseLinear._parameter_constraints | {
         "penalty": [StrOptions({"l1", "l2", "elasticnet"}), None, Hidden(StrOptions({"deprecated"}))],
         "C": [Interval(Real, 0, None, closed="right")],
@@ -173,7 +175,9 @@ class LogisticRegression(SharingMixin, SparseCoefMixin, BaseLinearClassifier):
                 "supported: use another solver for a softmax, or OneVsRestClassifier."
             )
         scale = 0.0 if not self.fit_intercept else self.intercept_scaling if self.solver == "liblinear" else np.inf
-        objective = Objective(design, labels.astype(np.float64), weights, loss, n_outputs, penalty, float(scale))
+        objective = Objective(
+            design, each(np.asarray, labels, np.float64), weights, loss, n_outputs, penalty, float(scale)
+        )
 
         def fitted() -> dict[str, Any]:
             return dict(zip(("coef_", "intercept_"), split_coef(solver.coef, design), strict=True))

@@ -14,19 +14,19 @@ from sklearn.utils import assert_all_finite, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from skmlx._base.estimator import N_JOBS, Estimator, all_or_nothing
-from skmlx._base.inputs import check_features, check_weights
+from skmlx._base.inputs import check_features, check_weights, weighted_rows
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
-from skmlx._engines.bayes.components import Sample, Statistics
+from skmlx._engines.bayes.components import Statistics
 from skmlx._engines.bayes.gaussians import Gaussians
 from skmlx._engines.bayes.posterior import Posterior
-from skmlx._engines.kmeans.dense import DensePoints
-from skmlx._engines.kmeans.seeding import plus_plus
+from skmlx._engines.bayes.sample import Sample
 from skmlx._runtime.jit import Array, readonly
+from skmlx._runtime.remote import each
 from skmlx._runtime.threads import single_threaded_blas, thread_count
-from skmlx.cluster import KMeans
 from skmlx.mixture._covariances import DIAGONAL, per_component, precisions_of_factors, shape_of
+from skmlx.mixture._starts import first_statistics
 
 Fitted = dict[str, Any]  # attributes by name: a model in the making, which the estimator adopts only if it is the best
 
@@ -106,35 +106,17 @@ class BaseMixture(DensityMixin, Estimator, abc.ABC):
         return Gaussians(model["means_"], self._factors(model), self._log_weights(model))
 
     def _start(self, sample: Sample, random: np.random.RandomState) -> Fitted:
-        X, weights, k = sample.X, sample.weights, self.n_components
-        components, is_even = np.arange(k)[:, None], np.ptp(weights) == 0
-        if self.init_params == "kmeans":
-            clusters = KMeans(k, n_init=1, random_state=random, n_jobs=self.n_jobs)
-            clusters.fit(X, sample_weight=None if is_even else weights)
-            origins, shares = clusters.cluster_centers_, lambda rows: clusters.labels_[rows] == components
-        elif self.init_params == "random":
-            drawn = random.uniform(size=(len(X), k))
-            origins, shares = X[np.zeros(k, int)], lambda rows: drawn[rows].T / drawn[rows].sum(axis=1)
-        else:
-            if self.init_params == "k-means++":
-                seeds: Any = plus_plus(DensePoints(X, weights, sample.n_threads), k, random)
-            else:
-                seeds = random.choice(len(X), k, replace=False, p=None if is_even else weights / weights.sum())
-            sample = Sample(X[seeds], readonly(np.ones(k)), sample.is_diagonal, 1)
-            origins, shares = sample.X, lambda rows: components.T[:, rows] == components
-        return self._maximise(sample.summarise(shares, origins, self.reg_covar))
+        return self._maximise(first_statistics(sample, self.init_params, self.n_components, self.reg_covar, random))
 
     def _sample(self, X: Any, sample_weight: Any, *, reset: bool) -> Sample:
         X = check_features(self, X, reset=reset, min_rows=2)
-        if (weights := check_weights(sample_weight, X)) is None:
-            weights = np.ones(len(X))
-        elif not weights.all():
-            X, weights = X[weights > 0], weights[weights > 0]
+        X, weights = weighted_rows(X, check_weights(sample_weight, X))
+        weights = each(lambda X, weights: readonly(np.ones(len(X)) if weights is None else weights), X, weights)
         if len(X) < self.n_components:
             raise ValueError(
                 f"Expected n_samples >= n_components but got n_components = {self.n_components}, n_samples = {len(X)}"
             )
-        sample = Sample(X, readonly(weights), self.covariance_type in DIAGONAL, thread_count(self.n_jobs))
+        sample = Sample(X, weights, self.covariance_type in DIAGONAL, thread_count(self.n_jobs))
         if not sample.is_diagonal:
             n_bytes = 8 * (8 + sample.n_threads) * self.n_components * X.shape[1] ** 2
             require_memory(n_bytes, "Fitting the covariances", "Use covariance_type='diag', or fewer features.")

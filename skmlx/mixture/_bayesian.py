@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import betaln, digamma, gammaln
 
 from skmlx._base.sklearn_private import Interval, StrOptions
-from skmlx._engines.bayes.components import Sample, Statistics
+from skmlx._engines.bayes.components import Statistics
 from skmlx._engines.bayes.gaussians import log_determinants
+from skmlx._engines.bayes.sample import Sample
 from skmlx._runtime.jit import Array
 from skmlx.mixture._base import ATTRIBUTES_DOC, PARAMETERS_DOC, BaseMixture, Fitted
 from skmlx.mixture._covariances import check_parameter, check_positive, constrain, factors_of_covariances

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from skmlx._engines.bayes.components import Sample, Statistics
+from skmlx._engines.bayes.components import Statistics
+from skmlx._engines.bayes.sample import Sample
 from skmlx._runtime.jit import Array
 from skmlx.mixture._base import ATTRIBUTES_DOC, PARAMETERS_DOC, BaseMixture, Fitted
 from skmlx.mixture._covariances import (
@@ -30,6 +31,7 @@ class GaussianMixture(BaseMixture):
     ----------{ATTRIBUTES_DOC}
     """
 
+    _fits_remote_rows = True
     _parameter_constraints = BaseMixture._parameter_constraints | {
         name: ["array-like", None] for name in ("weights_init", "means_init", "precisions_init")
     }

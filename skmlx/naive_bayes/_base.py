@@ -7,18 +7,20 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils import assert_all_finite
 
 from skmlx._base.estimator import Estimator, all_or_nothing
 from skmlx._base.increments import class_numbers, declared_classes
-from skmlx._base.inputs import check_target, check_weights, encode_labels
+from skmlx._base.inputs import check_target, check_weights, encode_labels, require_finite
 from skmlx._base.sklearn_private import fit_context
 from skmlx._engines.bayes.posterior import Posterior
 from skmlx._runtime.jit import Array, readonly
+from skmlx._runtime.remote import each
 from skmlx._runtime.threads import single_threaded_blas
 
 
 class BaseNB(ClassifierMixin, Estimator, abc.ABC):
+    _fits_remote_rows = True
+
     @abc.abstractmethod
     def _check_rows(self, X: Any, *, reset: bool) -> Any:
         """X, not yet scanned for NaN: the pass that reads it anyway does that."""
@@ -35,7 +37,7 @@ class BaseNB(ClassifierMixin, Estimator, abc.ABC):
         return np.dtype(np.float64)
 
     def _require_finite(self, values: Array) -> None:
-        assert_all_finite(values, estimator_name=type(self).__name__, input_name="X")
+        require_finite(values, self)
 
     def _check_priors(self, priors: Any) -> Array:
         priors = np.array(priors, np.float64)
@@ -49,7 +51,7 @@ class BaseNB(ClassifierMixin, Estimator, abc.ABC):
         X = self._check_rows(X, reset=reset)
         y, weights = check_target(self, y, X.shape[0]), check_weights(sample_weight, X)
         self.classes_, labels = encode_labels(y) if classes is None else (classes, class_numbers(y, classes))
-        self._learn(X, labels, readonly(np.empty(0) if weights is None else weights), reset=reset)
+        self._learn(X, labels, each(readonly, np.empty(0) if weights is None else weights), reset=reset)
         return self
 
     @fit_context(prefer_skip_nested_validation=True)

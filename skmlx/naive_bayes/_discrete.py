@@ -13,6 +13,7 @@ from skmlx._base.sklearn_private import Interval
 from skmlx._engines.bayes.counts import class_counts, linear_posterior
 from skmlx._engines.bayes.posterior import Posterior
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import total
 from skmlx._runtime.threads import thread_count
 from skmlx.naive_bayes._base import BaseNB
 
@@ -107,9 +108,13 @@ class BaseDiscreteNB(BaseNB):
         return np.maximum(alpha, _LEAST_ALPHA)
 
     def _learn(self, X: Any, labels: Array, weights: Array, *, reset: bool) -> None:
-        n_classes = len(self.classes_)
-        mass = np.bincount(labels, weights if len(weights) else None, n_classes).astype(np.float64)
-        counts = class_counts(X, self._training_counts, labels, weights, n_classes, thread_count(self.n_jobs))
+        n_classes, n_threads, to_counts = len(self.classes_), thread_count(self.n_jobs), self._training_counts
+
+        def tally(X: Any, labels: Array, weights: Array) -> tuple[Array, Array]:
+            mass = np.bincount(labels, weights if len(weights) else None, n_classes).astype(np.float64)
+            return mass, class_counts(X, to_counts, labels, weights, n_classes, n_threads)
+
+        mass, counts = total(tally, X, labels, weights)
         self._adopt(*((mass, counts) if reset else (self.class_count_ + mass, self.feature_count_ + counts)))
 
     def _adopt(self, mass: Array, counts: Array) -> None:

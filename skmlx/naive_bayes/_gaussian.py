@@ -12,6 +12,7 @@ from skmlx._engines.bayes.class_sums import class_moments
 from skmlx._engines.bayes.gaussians import Gaussians
 from skmlx._engines.bayes.posterior import Posterior
 from skmlx._engines.scaling.moments import Moments, merge
+from skmlx._engines.scaling.pooled import pooled
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
 from skmlx.naive_bayes._base import BaseNB
@@ -59,7 +60,7 @@ class GaussianNB(BaseNB):
         return check_features(self, X, reset=reset, finite=False)
 
     def _learn(self, X: Array, labels: Array, weights: Array, *, reset: bool) -> None:
-        moments = class_moments(X, labels, weights, len(self.classes_), thread_count(self.n_jobs))
+        moments = pooled(class_moments, X, labels, weights, len(self.classes_), thread_count(self.n_jobs))
         if not np.isfinite(moments.squares).all():
             self._require_finite(X)
             raise ValueError("The variances of X are too large for float64. Rescale X.")
@@ -67,11 +68,11 @@ class GaussianNB(BaseNB):
 
     def _adopt(self, moments: Moments, dtype: np.dtype) -> None:
         """Become the model of rows that have these moments in each class."""
-        mass, pooled = moments.weight[:, 0], merge([Moments(*each) for each in zip(*moments, strict=True)])
+        mass, overall = moments.weight[:, 0], merge([Moments(*each) for each in zip(*moments, strict=True)])
         priors = mass / mass.sum() if self.priors is None else self._check_priors(self.priors)
         if not np.isclose(priors.sum(), 1):
             raise ValueError("The sum of the priors should be 1.")
-        spreads = pooled.squares / pooled.weight
+        spreads = overall.squares / overall.weight
         largest = spreads.max() or 1.0  # if nothing varies, any floor leaves the priors to decide
         floors = self.var_smoothing * np.where(spreads > 0, np.minimum(largest, _WIDEST_SPREAD * spreads), largest)
         variances = moments.squares / np.where(mass > 0, mass, 1)[:, None] + floors

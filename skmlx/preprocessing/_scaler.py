@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import Tags, assert_all_finite
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skmlx._base.estimator import Estimator
 from skmlx._base.frames import is_frame
-from skmlx._base.inputs import check_features, check_matrix
+from skmlx._base.inputs import check_features, check_matrix, require_finite
 from skmlx._engines.scaling.affine import rescale, rescale_entries
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
@@ -25,7 +25,7 @@ class BaseScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self.__dict__.pop("n_samples_seen_", None)
 
     def _refuse_infinity(self, X: Any) -> None:
-        assert_all_finite(X, allow_nan=True, estimator_name=type(self).__name__, input_name="X")
+        require_finite(X, self, allow_nan=True)
 
     def _check_input(self, X: Any, *, inverse: bool, accept_sparse: tuple[str, ...] = ()) -> Any:
         if not inverse and hasattr(self, "n_features_in_"):

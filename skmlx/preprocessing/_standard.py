@@ -3,14 +3,15 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import Tags
 
 from skmlx._base.estimator import N_JOBS, all_or_nothing
-from skmlx._base.inputs import check_features, check_weights
+from skmlx._base.inputs import check_features, check_weights, weighted_rows
 from skmlx._base.progress import progress
 from skmlx._base.sklearn_private import fit_context
 from skmlx._engines.scaling.moments import Moments, column_moments, merge
+from skmlx._engines.scaling.pooled import pooled
+from skmlx._runtime.remote import is_sparse
 from skmlx._runtime.threads import thread_count
 from skmlx.preprocessing._scaler import BaseScaler
 
@@ -46,6 +47,7 @@ class StandardScaler(BaseScaler):
         Only if X had column names.
     """
 
+    _fits_remote_rows = True
     mean_: Any
     var_: Any
     n_samples_seen_: Any
@@ -78,10 +80,8 @@ class StandardScaler(BaseScaler):
         X = check_features(self, X, reset=not earlier, accept_sparse=("csr",), finite=False)
         self._refuse_to_centre(X)
         with progress(self, 0, fitted=dict, X=X, y=y, metadata={"sample_weight": sample_weight}):
-            weights = check_weights(sample_weight, X)
-            if weights is not None and not weights.all():
-                X, weights = X[weights > 0], weights[weights > 0]
-            moments = column_moments(X, weights, thread_count(self.n_jobs))
+            X, weights = weighted_rows(X, check_weights(sample_weight, X))
+            moments = pooled(column_moments, X, weights, thread_count(self.n_jobs))
             if not np.isfinite(moments.squares).all():
                 self._refuse_infinity(X)
                 column = np.isfinite(moments.squares).argmin()
@@ -107,7 +107,7 @@ class StandardScaler(BaseScaler):
         return self._rescale(given, X, shift, scale, divide=not inverse, copy=self.copy if copy is None else copy)
 
     def _refuse_to_centre(self, X: Any) -> None:
-        if self.with_mean and sparse.issparse(X):
+        if self.with_mean and is_sparse(X):
             raise ValueError("Cannot center sparse matrices, since that would make them dense. Pass with_mean=False.")
 
     def _moments(self) -> Moments:

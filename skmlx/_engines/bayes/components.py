@@ -14,7 +14,6 @@ from skmlx._runtime.threads import run_tasks
 
 _NEGLIGIBLE = 2.0**-70  # such a responsibility is lost in rounding, and most are smaller
 _GATHERED_ROWS = 64
-_MOST_CANCELLATION = 1e4  # the squared distance from a mean to its origin, in variances
 _HELD_ENTRIES = 2**22  # of partial sums that wait to be added
 
 # From a run of rows and where it starts: its responsibilities (k, rows), and each row's log evidence and entropy.
@@ -60,58 +59,25 @@ class Statistics:
         return self.covariances if self.covariances.ndim == 2 else self.covariances.diagonal(axis1=1, axis2=2)
 
 
-@dataclasses.dataclass(frozen=True)
-class Sample:
-    """Rows with positive weights, to which a mixture is being fitted."""
+def sums_about(X: Array, all_weights: Array, assign: Assign, origins: Array, is_diagonal: bool, n_threads: int) -> Sums:
+    (k, d), width = origins.shape, padded(origins.shape[1], WIDTH)
+    run, height = rows_per_run(k, d, is_diagonal), 1 if is_diagonal else width
 
-    X: Array
-    weights: Array
-    is_diagonal: bool
-    n_threads: int
+    def add_up(start: int) -> Sums:
+        rows, weights = float_rows(X, start, start + run), all_weights[start : start + run]
+        shares, log_evidence, entropy = assign(rows, start)
+        mass, deviations, squares = np.zeros(k), np.zeros((k, width)), np.zeros((k, height, width))
+        scratch = np.zeros((_GATHERED_ROWS, width)), np.empty(_GATHERED_ROWS)
+        _add_rows(rows, weights, shares, origins, *scratch, mass, deviations, squares)
+        squares = squares[:, 0, :d] if is_diagonal else squares[:, :d, :d]
+        return Sums(mass, deviations[:, :d], squares, float(weights @ log_evidence), float(weights @ entropy))
 
-    def expect(self, model: Gaussians, ridge: float) -> Statistics:
-        """The E step, and all of the M step that needs the rows."""
-        return self._statistics(responsibilities(model), model.means, ridge)
+    def parts(starts: range) -> list[Sums]:
+        return run_tasks(lambda index, _: add_up(starts[index]), len(starts), n_threads)
 
-    def summarise(self, shares: Callable[[slice], Array], origins: Array, ridge: float) -> Statistics:
-        """For responsibilities (k, rows) that `shares` gives for any run of rows."""
-
-        def assign(rows: Array, start: int) -> tuple[Array, Array, Array]:
-            nothing = np.zeros(len(rows))
-            return np.ascontiguousarray(shares(slice(start, start + len(rows))), np.float64), nothing, nothing
-
-        return self._statistics(assign, np.array(origins, np.float64, order="C"), ridge)
-
-    def _statistics(self, assign: Assign, origins: Array, ridge: float) -> Statistics:
-        def about(origins: Array) -> Statistics:
-            sums = self.sums(assign, origins)
-            return Statistics.about(origins, sums, ridge, 10 * np.finfo(float).eps * sums.mass.sum() / len(self.X))
-
-        found = about(origins)
-        # A mean that lands far from its origin has cost its covariance digits. Only a poor start does that.
-        return (
-            about(found.means) if ((found.means - origins) ** 2 > _MOST_CANCELLATION * found.variances).any() else found
-        )
-
-    def sums(self, assign: Assign, origins: Array) -> Sums:
-        (k, d), width = origins.shape, padded(origins.shape[1], WIDTH)
-        run, height = rows_per_run(k, d, self.is_diagonal), 1 if self.is_diagonal else width
-
-        def add_up(start: int) -> Sums:
-            rows, weights = float_rows(self.X, start, start + run), self.weights[start : start + run]
-            shares, log_evidence, entropy = assign(rows, start)
-            mass, deviations, squares = np.zeros(k), np.zeros((k, width)), np.zeros((k, height, width))
-            scratch = np.zeros((_GATHERED_ROWS, width)), np.empty(_GATHERED_ROWS)
-            _add_rows(rows, weights, shares, origins, *scratch, mass, deviations, squares)
-            squares = squares[:, 0, :d] if self.is_diagonal else squares[:, :d, :d]
-            return Sums(mass, deviations[:, :d], squares, float(weights @ log_evidence), float(weights @ entropy))
-
-        def parts(starts: range) -> list[Sums]:
-            return run_tasks(lambda index, _: add_up(starts[index]), len(starts), self.n_threads)
-
-        starts, wave = range(0, len(self.X), run), max(self.n_threads, _HELD_ENTRIES // (k * height * width))
-        in_order = (part for first in range(0, len(starts), wave) for part in parts(starts[first : first + wave]))
-        return sum(in_order, next(in_order))
+    starts, wave = range(0, len(X), run), max(n_threads, _HELD_ENTRIES // (k * height * width))
+    in_order = (part for first in range(0, len(starts), wave) for part in parts(starts[first : first + wave]))
+    return sum(in_order, next(in_order))
 
 
 def responsibilities(model: Gaussians) -> Assign:

@@ -7,9 +7,9 @@ import numpy as np
 from skmlx._engines.distances import codes
 from skmlx._engines.distances.blocks import LANES, fill_block
 from skmlx._engines.kmeans.dense_assignment import DenseAssignment, DenseCentres, new_share
-from skmlx._engines.kmeans.dense_seeding import DenseSeeding, PlainSeeding
-from skmlx._engines.kmeans.lloyd import tally_on_cpu
+from skmlx._engines.kmeans.dense_seeding import DenseSeeding, PlainSeeding, rows_as_centres
 from skmlx._engines.kmeans.tasks import chunk_for
+from skmlx._engines.kmeans.totals import tally_on_cpu
 from skmlx._math.distances import Euclidean, quick_squared_distance
 from skmlx._runtime.jit import Array, kernel, readonly
 from skmlx._runtime.threads import run_chunks
@@ -36,6 +36,11 @@ class DensePoints:
     def __init__(self, X: Array, weights: Array, n_threads: int) -> None:
         self._X, self.shape, self._n_threads = readonly(np.ascontiguousarray(X)), X.shape, n_threads
         self.weights, self._chunk = readonly(weights), chunk_for(len(X), 3 + 0.3 * X.shape[1])
+        self._n_rows_in_all = len(X)
+
+    def join(self, grid: codes.Grid, n_rows_in_all: int) -> None:
+        """Before any use, become one piece of more rows. Pieces must sum about one origin, and seed in one way."""
+        self._grid, self._n_rows_in_all = grid, n_rows_in_all
 
     @functools.cached_property
     def _grid(self) -> codes.Grid:
@@ -56,7 +61,7 @@ class DensePoints:
         return encoded
 
     def rows(self, which: Array) -> Array:
-        return self._X[which].astype(np.float64)
+        return rows_as_centres(self._X, which)
 
     def variance(self) -> float:
         origin = self.origin
@@ -70,7 +75,7 @@ class DensePoints:
         return float(np.mean(squares - means**2))
 
     def seeding(self) -> DenseSeeding | PlainSeeding:
-        if len(self._X) * (self.shape[1] + 8) <= _PLAIN_SEEDING_WORK:
+        if self._n_rows_in_all * (self.shape[1] + 8) <= _PLAIN_SEEDING_WORK:
             return PlainSeeding(self._X, self.weights)
         return DenseSeeding(self._X, self.weights, self._grid, self._encoded, self._n_threads)
 

@@ -1,20 +1,21 @@
 """k-means++ on dense rows. 16-bit codes cap each candidate's gain, and only the hopefuls are measured exactly."""
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skmlx._engines.distances import codes
 from skmlx._engines.distances.blocks import LANES
-from skmlx._engines.kmeans.lloyd import prefetch_row
 from skmlx._engines.kmeans.seeding import BLOCK, CpuSeeding, first_least
 from skmlx._engines.kmeans.tasks import chunk_for
+from skmlx._engines.kmeans.totals import prefetch_row
 from skmlx._math.distances import quick_squared_distance
 from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import trailing_zeros
-from skmlx._runtime.jit import Array, inline, kernel
+from skmlx._runtime.jit import Array, inline, kernel, readonly
 from skmlx._runtime.threads import run_chunks, run_tasks
 
 _GROUP = 8  # candidates to a pass: a byte of bits for each row
@@ -111,26 +112,34 @@ def _try_each(X: Array, seeds: Array, weights: Array, closest: Array, values: Ar
         potentials[trial] = potential
 
 
+def rows_as_centres(X: Array, which: Array) -> Array:
+    return X[which].astype(np.float64)
+
+
 class PlainSeeding(CpuSeeding):
     """For so few rows that measuring them all costs less than setting up the caps."""
 
     def __init__(self, X: Array, weights: Array) -> None:
-        super().__init__(weights)
+        super().__init__(functools.partial(rows_as_centres, X), weights)
         self._X, self._rows = X, np.arange(len(X))
 
-    def _add_best(self, candidates: Array) -> int:
+    def try_out(self, seeds: Array, is_alone: bool) -> Array:
         if not self.n_seeds:
             self.closest[:] = np.inf
-        values, potentials = np.empty((len(candidates), len(self._X))), np.empty(len(candidates))
-        _try_each(self._X, self._X[candidates].astype(np.float64), self.weights, self.closest, values, potentials)
-        best = first_least(potentials)
-        self.lower(self._rows, values[best])
-        return best
+        self._values, potentials = np.empty((len(seeds), len(self._X))), np.empty(len(seeds))
+        _try_each(self._X, seeds, self.weights, self.closest, self._values, potentials)
+        return potentials
+
+    def _adopt(self, trial: int) -> None:
+        self.lower(self._rows, self._values[trial])
+
+
+Sums = dict[int, list[tuple[float, float]]]  # for each trial, the `before` and `after` of each of its changes
 
 
 class DenseSeeding(CpuSeeding):
     def __init__(self, X: Array, weights: Array, grid: codes.Grid, encoded: codes.Codes, n_threads: int) -> None:
-        super().__init__(weights)
+        super().__init__(functools.partial(rows_as_centres, X), weights)
         self._X, self._grid, self._encoded, self._n_threads = X, grid, encoded, n_threads
         self._heaviest, self._hopes = weights.max(), np.ones((1, len(X)), np.uint8)
         self._limits, self._small_weights = np.empty((2, len(X)), np.float32)
@@ -138,27 +147,27 @@ class DenseSeeding(CpuSeeding):
     def _over_rows(self, task: Callable[..., Any], row_nanoseconds: float, *args: Any) -> list[Any]:
         return run_chunks(task, len(self._X), chunk_for(len(self._X), row_nanoseconds, BLOCK), self._n_threads, *args)
 
-    def _change(self, candidate: int, trial: int, start: int, stop: int) -> _Change:
+    def _change(self, seed: Array, trial: int, start: int, stop: int) -> _Change:
         rows, values = np.empty(stop - start, np.int64), np.empty(stop - start)
-        seed, hopes = self._X[candidate].astype(np.float64), self._hopes[trial // _GROUP, start:stop]
+        hopes = self._hopes[trial // _GROUP, start:stop]
         count, *sums = _measure(
             self._X, seed, self.weights, self.closest, hopes, 1 << trial % _GROUP, start, rows, values
         )
         return _Change(rows[:count].copy(), values[:count].copy(), *sums)
 
-    def _adopt(self, change: _Change) -> None:
+    def _apply(self, change: _Change) -> None:
         self.lower(change.rows, change.values)
         _set_limits(change.rows, change.values, self._grid.unit, self._encoded, self._limits)
 
-    def _start(self, candidate: int, start: int, stop: int) -> None:
+    def _start(self, seed: Array, start: int, stop: int) -> None:
         self._small_weights[start:stop] = np.maximum(self.weights[start:stop] / self._heaviest, 1e-30)
         self.closest[start:stop] = np.inf
-        self._adopt(self._change(candidate, 0, start, stop))
+        self._apply(self._change(seed, 0, start, stop))
 
-    def _caps(self, candidates: Array) -> Array:
+    def _caps(self, seeds: Array) -> Array:
         """The most that each candidate can gain. Also writes `_hopes`."""
-        table, n_groups = codes.new_table(candidates, self._X.shape[1]), -(-len(candidates) // _GROUP)
-        codes.fill_table(table, self._grid, self._X, 0, len(candidates))
+        table, n_groups = codes.new_table(np.arange(len(seeds)), self._X.shape[1]), -(-len(seeds) // _GROUP)
+        codes.fill_table(table, self._grid, readonly(seeds), 0, len(seeds))
         if len(self._hopes) < n_groups:
             self._hopes = np.empty((n_groups, len(self._X)), np.uint8)
 
@@ -169,30 +178,32 @@ class DenseSeeding(CpuSeeding):
                 _cap_gains(table, group, *rows, self._hopes[group, span], caps)
             return caps
 
-        caps = np.sum(self._over_rows(cap, 1.5 + 0.15 * self._X.shape[1]), axis=0)[: len(candidates)]
+        caps = np.sum(self._over_rows(cap, 1.5 + 0.15 * self._X.shape[1]), axis=0)[: len(seeds)]
         return caps * (2.001 * self._heaviest) / self._grid.unit**2
 
-    def _add_best(self, candidates: Array) -> int:
+    def try_out(self, seeds: Array, is_alone: bool) -> Sums:
         row_nanoseconds = (8 + 0.4 * self._X.shape[1]) / (1 + self.n_seeds)  # a new seed takes about its share
-        if not self.n_seeds:
-            self._over_rows(self._start, row_nanoseconds, candidates[0])
-            return 0
-        caps, most_gain = self._caps(candidates), -1.0
-        tried: dict[int, list[_Change]] = {}
+        self._tried: dict[int, list[_Change]] = {}
+        if not self.n_seeds:  # there is no choice
+            self._over_rows(self._start, row_nanoseconds, seeds[0])
+            return {0: []}
+        caps, most_gain = self._caps(seeds), -1.0
         for trial in np.argsort(-caps, kind="stable").tolist():
-            if caps[trial] < most_gain:
+            if is_alone and caps[trial] < most_gain:
                 break
-            tried[trial] = self._over_rows(self._change, row_nanoseconds, candidates[trial], trial)
-            most_gain = max(most_gain, sum(change.before - change.after for change in tried[trial]))
-        best = _best_of(tried, len(candidates))
-        run_tasks(lambda part, _: self._adopt(tried[best][part]), len(tried[best]), self._n_threads)
-        return best
+            self._tried[trial] = self._over_rows(self._change, row_nanoseconds, seeds[trial], trial)
+            most_gain = max(most_gain, sum(change.before - change.after for change in self._tried[trial]))
+        return {trial: [change[2:] for change in changes] for trial, changes in self._tried.items()}
 
+    @staticmethod
+    def choose(outcomes: Sequence[Sums]) -> int:
+        """Compared by exact sums, since candidates in a far cluster differ by a tiny part of what they gain."""
+        trials = sorted(outcomes[0])
+        sums = [[pair for outcome in outcomes for pair in outcome[trial]] for trial in trials]
+        losses = [[term for before, after in pairs for term in (after, -before)] for pairs in sums]
+        offset = [-term for term in min(losses, key=math.fsum)[1::2]]
+        return trials[first_least(np.array([math.fsum(offset + terms) for terms in losses]))]
 
-def _best_of(tried: dict[int, list[_Change]], n_trials: int) -> int:
-    """Compared by exact sums, since candidates in a far cluster differ by a tiny part of what they gain."""
-    offset = [change.before for change in next(iter(tried.values()))]
-    potentials = np.full(n_trials, np.inf)
-    for trial, changes in tried.items():
-        potentials[trial] = math.fsum(offset + [term for change in changes for term in (change.after, -change.before)])
-    return first_least(potentials)
+    def _adopt(self, trial: int) -> None:
+        changes, self._tried = self._tried.get(trial, []), {}
+        run_tasks(lambda part, _: self._apply(changes[part]), len(changes), self._n_threads)

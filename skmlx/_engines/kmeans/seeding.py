@@ -1,16 +1,20 @@
 """Greedy k-means++ (Arthur and Vassilvitskii): of a few rows drawn by squared distance, keep the best."""
 
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import numpy as np
 
-from skmlx._engines.kmeans.points import Points
+from skmlx._engines.kmeans.points import Seeding
 from skmlx._runtime.jit import Array, helper, kernel
 
 BLOCK = 256  # rows to a partial sum; threads must lower whole blocks
 
 
-def plus_plus(points: Points, n_clusters: int, random: np.random.RandomState) -> Array:
+def plus_plus(seeding: Seeding, n_clusters: int, random: np.random.RandomState) -> Array:
     """The rows to start from. It uses `random` as scikit-learn does, so that a seed picks the same ones."""
-    seeding, n_trials = points.seeding(), 2 + int(np.log(n_clusters))
+    n_trials = 2 + int(np.log(n_clusters))
     draws = (random.random_sample(n_trials if step else 1) for step in range(n_clusters))
     return np.array([seeding.add_best(seeding.draw(fractions)) for fractions in draws])
 
@@ -51,10 +55,10 @@ def _draw(cumulative: Array, weights: Array, closest: Array, blocks: Array, targ
 
 
 class CpuSeeding:
-    """What dense and sparse `Seeding` share."""
+    """What dense and sparse `Seeding` share. Candidates are tried as points, since they may be another piece's rows."""
 
-    def __init__(self, weights: Array) -> None:
-        self.weights, self.closest, self.n_seeds = weights, np.ones(len(weights)), 0
+    def __init__(self, rows: Callable[[Array], Array], weights: Array) -> None:
+        self.rows, self.weights, self.closest, self.n_seeds = rows, weights, np.ones(len(weights)), 0
         self._masses = np.add.reduceat(weights, np.arange(0, len(weights), BLOCK))
 
     def draw(self, fractions: Array) -> Array:
@@ -63,13 +67,30 @@ class CpuSeeding:
         _draw(cumulative, self.weights, self.closest, cumulative.searchsorted(targets), targets, rows)
         return rows
 
+    def mass(self) -> float:
+        """The sum through which `draw` goes."""
+        return self._masses.sum()
+
     def add_best(self, candidates: Array) -> int:
-        best = self._add_best(candidates)
-        self.n_seeds += 1
+        best = self.choose([self.try_out(self.rows(candidates), is_alone=True)])
+        self.adopt(best)
         return int(candidates[best])
 
-    def _add_best(self, candidates: Array) -> int:
-        """Lower the distances for the best candidate, and return its place in the list."""
+    def try_out(self, seeds: Array, is_alone: bool) -> Any:
+        """How well each would do. If these are all the rows there are, one that cannot win may be skipped."""
+        raise NotImplementedError
+
+    @staticmethod
+    def choose(outcomes: Sequence[Any]) -> int:
+        """The best trial, from what `try_out` gave for each piece: by default, the sums that would be left."""
+        return first_least(functools.reduce(np.add, outcomes))
+
+    def adopt(self, trial: int) -> None:
+        """Make a seed of one of those last tried."""
+        self._adopt(trial)
+        self.n_seeds += 1
+
+    def _adopt(self, trial: int) -> None:
         raise NotImplementedError
 
     def lower(self, rows: Array, values: Array) -> None:

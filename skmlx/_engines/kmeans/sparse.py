@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from skmlx._engines.distances.sparse import SparseIndex
-from skmlx._engines.kmeans.lloyd import tally_on_cpu
-from skmlx._engines.kmeans.seeding import CpuSeeding, first_least
+from skmlx._engines.kmeans.seeding import CpuSeeding
+from skmlx._engines.kmeans.totals import tally_on_cpu
 from skmlx._math.distances import Euclidean, SparseRow, sparse_row
 from skmlx._math.rows import Csr, as_rows
 from skmlx._runtime import simd
@@ -130,20 +130,22 @@ class SparsePoints:
 
 class _SparseSeeding(CpuSeeding):
     def __init__(self, points: SparsePoints) -> None:
-        super().__init__(points.weights)
+        super().__init__(points.rows, points.weights)
         self._points, self._rows = points, np.arange(points.shape[0])
 
-    def _add_best(self, candidates: Array) -> int:
+    def try_out(self, seeds: Array, is_alone: bool) -> Array:
         def with_each(rows: Array, block: Array) -> tuple[Array, Array]:
             values = block.T.copy()
             if self.n_seeds:
                 np.minimum(values, self.closest[rows], out=values)
             return values, np.einsum("ij,j", values, self.weights[rows])
 
-        parts = self._points.each_block(self._points.rows(candidates), self._rows, with_each)
-        best = first_least(np.sum([potentials for _, potentials in parts], axis=0))
-        self.lower(self._rows, np.concatenate([values[best] for values, _ in parts]))
-        return best
+        self._values, potentials = zip(*self._points.each_block(seeds, self._rows, with_each), strict=True)
+        return np.sum(potentials, axis=0)
+
+    def _adopt(self, trial: int) -> None:
+        self.lower(self._rows, np.concatenate([values[trial] for values in self._values]))
+        self._values = ()
 
 
 @kernel

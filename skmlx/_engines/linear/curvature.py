@@ -5,14 +5,19 @@ rows, drawn in proportion to their curvature, and remove correlations too.
 """
 
 import abc
+from typing import NamedTuple
 
 import numpy as np
 
 from skmlx._engines.linear.design import Design, NonFiniteError, add_up
 from skmlx._engines.linear.factors import definite_cholesky
 from skmlx._engines.linear.objective import Objective, Point
+from skmlx._engines.linear.sampling import sample_rows, scaled_sample
+from skmlx._engines.scaling.moments import Moments
+from skmlx._engines.scaling.pooled import pooled
 from skmlx._math.losses import SOFTMAX
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import each, total
 from skmlx._runtime.threads import run_tasks
 
 _LEAST_ROWS_PER_COEFFICIENT, _AMPLE_ROWS_PER_COEFFICIENT = 6, 50
@@ -22,31 +27,44 @@ _MOST_HESSIAN_ENTRIES = 2**26
 _CALL_OVERHEAD = 2e6  # a few calls into NumPy, in operations of a matrix product
 
 
-def sample_rows(importance: Array, size: float) -> tuple[Array | slice, Array | float]:
-    """Up to about `size` rows, and the factors that make a sum over them an unbiased estimate of the whole."""
-    n_useful = np.count_nonzero(importance)
-    if n_useful <= size:
-        return (np.flatnonzero(importance) if 0 < 2 * n_useful < len(importance) else slice(None)), 1.0
-    size, running = int(size), np.cumsum(importance)
-    marks = (np.arange(size) + np.random.default_rng(size).random(size)) * (running[-1] / size)
-    rows, counts = np.unique(np.searchsorted(running, marks).clip(max=len(running) - 1), return_counts=True)
-    return rows, counts * (running[-1] / size) / importance[rows]
+class _SoftmaxSample(NamedTuple):
+    design: Design
+    block: Array  # the columns in use, and one of ones
+    probabilities: Array
+    weights: Array
+
+
+def _softmax_sample(
+    design: Design, probabilities: Array, weights: Array, rows: Array | slice, factors: Array | float, used: Array
+) -> _SoftmaxSample:
+    X = design.take_rows(rows)
+    block = np.ones((X.n_rows, len(used) + 1))
+    block[:, :-1] = (X if len(used) == X.n_columns else X.take_columns(used)).dense_block(slice(None))
+    return _SoftmaxSample(X, block, probabilities[rows], scaled_sample(weights, rows, factors))
+
+
+def _centre_of(sample: _SoftmaxSample) -> Moments:
+    columns, mass = sample.block[:, :-1], sample.weights.sum(keepdims=True)
+    drift = ((columns - columns[0]) * sample.weights[:, None]).sum(axis=0) / (mass[0] or 1)
+    return Moments(mass, columns[0] + drift, 0 * drift)
 
 
 def softmax_hessian(objective: Objective, point: Point, free: Array, size: float) -> tuple[Array, Array]:
     """The loss's Hessian in the `free` (n_outputs, n_columns + 1) coefficients, and the centre of the columns."""
-    rows, factors = sample_rows(objective.curvatures(point).sum(axis=1), size)
-    probabilities, weights = point.bends[rows], objective.weights[rows] * factors
-    X = objective.design.take_rows(rows)
-    used = np.flatnonzero(free[:, :-1].any(axis=0))
-    block = np.ones((X.n_rows, len(used) + 1))
-    block[:, :-1] = (X if len(used) == X.n_columns else X.take_columns(used)).dense_block(slice(None))
-    centre = np.zeros(X.n_columns)
+    rows, factors = sample_rows(each(np.sum, objective.curvatures(point), 1), size)
+    used, centre = np.flatnonzero(free[:, :-1].any(axis=0)), np.zeros(objective.design.n_columns)
+    sample = each(_softmax_sample, objective.design.pieces, point.bends, objective.weights, rows, factors, used)
     if objective.intercept_scale:
-        centre[used] = block[0, :-1] + np.average(block[:, :-1] - block[0, :-1], axis=0, weights=weights)
-        block[:, :-1] -= centre[used]
+        centre[used] = pooled(_centre_of, sample).mean
+    return total(_sample_hessian, sample, centre[used], free[:, np.append(used, -1)]), centre
+
+
+def _sample_hessian(sample: _SoftmaxSample, centre: Array, free: Array) -> Array:
+    """Overwrites the sample's block."""
+    X, block, probabilities, weights = sample
+    block[:, :-1] -= centre
     block *= np.sqrt(weights[:, None])
-    picks = [np.flatnonzero(row) for row in free[:, np.append(used, -1)]]
+    picks = [np.flatnonzero(row) for row in free]
     ends = np.cumsum([len(pick) for pick in picks])
 
     def task(start: int, stop: int) -> Array:
@@ -59,7 +77,7 @@ def softmax_hessian(objective: Objective, point: Point, free: Array, size: float
             hessian[end - part.shape[1] : end, end - part.shape[1] : end] = part.T @ part
         return hessian
 
-    return add_up(X.over_rows(task, X.n_rows * ends[-1] ** 2 / 8, 16 * ends[-1] ** 2)), centre
+    return add_up(X.over_rows(task, X.n_rows * ends[-1] ** 2 / 8, 16 * ends[-1] ** 2))
 
 
 class Preconditioner(abc.ABC):
@@ -88,7 +106,7 @@ class Preconditioner(abc.ABC):
 
     def _eliminate_intercept(self, mass: Array, mean: Array) -> Array:
         """Return the multiple of `outer(mean, mean)` that remains in the slopes' Hessian."""
-        ridge, mass = self._objective.l2[-1], np.maximum(mass, 1e-16 * self._objective.weights.max())
+        ridge, mass = self._objective.l2[-1], np.maximum(mass, 1e-16 * self._objective.heaviest)
         self._intercept_step = 1 / (mass + ridge) if self._objective.intercept_scale else 0 * mass
         self._centre = mean * (mass * self._intercept_step)
         return mass * ridge * self._intercept_step if self._objective.intercept_scale else mass
@@ -106,7 +124,7 @@ class Diagonal(Preconditioner):
         mean, squares = objective.design.column_moments(curvatures)
         if not np.isfinite(squares).all():
             raise NonFiniteError
-        squares += self._eliminate_intercept(mass := curvatures.sum(axis=0), mean) * mean**2
+        squares += self._eliminate_intercept(mass := total(np.sum, curvatures, 0), mean) * mean**2
         squares += objective.penalty.l2 or _floor(squares, mass, mean)
         if objective.design.n_columns > objective.design.n_rows and not objective.design.is_sparse:
             # Unequal scales would lead out of the span of the rows, where the solution is: tame only large columns.
@@ -123,15 +141,16 @@ class Blocks(Preconditioner):
 
     def __init__(self, objective: Objective, point: Point, size: float) -> None:
         super().__init__(objective)
-        design, curvatures = objective.design, objective.curvatures(point).T
-        self.is_exact = len(curvatures) == 1 and bool(np.count_nonzero(curvatures) <= size)
+        design, curvatures = objective.design, objective.curvatures_by_output(point)
+        self.is_exact = len(curvatures) == 1 and bool(total(np.count_nonzero, curvatures[0]) <= size)
 
         def measure(k: int, _: int) -> tuple[float, Array, Array]:
             rows, factors = sample_rows(curvatures[k], size)
-            scatter = design.take_rows(rows).scatter(curvatures[k][rows] * factors)
+            scatter = design.take_rows(rows).scatter(each(scaled_sample, curvatures[k], rows, factors))
             # A column that is rarely set may be constant in a sample.
-            if np.ndim(factors) and len(unseen := np.flatnonzero(scatter.matrix.diagonal() <= 0)):
-                scatter.matrix[unseen, unseen] = design.take_columns(unseen).column_moments(curvatures[k, :, None])[1].T
+            if not np.isscalar(factors) and len(unseen := np.flatnonzero(scatter.matrix.diagonal() <= 0)):
+                weights = each(np.expand_dims, curvatures[k], 1)
+                scatter.matrix[unseen, unseen] = design.take_columns(unseen).column_moments(weights)[1].T
             return scatter.mass, scatter.mean, scatter.matrix
 
         n_threads = design.n_threads if size * design.n_columns**2 > 4 * _CALL_OVERHEAD else 1

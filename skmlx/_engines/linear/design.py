@@ -30,12 +30,26 @@ class NonFiniteError(ValueError):
 
 
 class Design:
+    is_local = True
+    _typical_row = staticmethod(typical_row)
+
     def __init__(self, X: Any, n_threads: int) -> None:
         self.X, self.n_threads = X, n_threads
         self.n_rows, self.n_columns = X.shape
         self.is_sparse = sparse.issparse(X)
         self.n_entries = X.nnz if self.is_sparse else X.size
         self.epsilon = float(np.finfo(X.dtype).eps)
+        self._sparse_squares: Design | None = None
+
+    @property
+    def pieces(self) -> Any:
+        """What to pass to `each` or `total`, for a function that needs the rows themselves."""
+        return self
+
+    @property
+    def gram_order(self) -> int:
+        """The size of the smaller Gram matrix. That of the rows needs them all in one place."""
+        return min(self.n_rows, self.n_columns) if self.is_local else self.n_columns
 
     @functools.cached_property
     def rows(self) -> Rows:
@@ -149,55 +163,60 @@ class Design:
 
     def column_moments(self, weights: Array) -> tuple[Array, Array]:
         """Each column's weighted mean, and its weighted sum of squares about that, for weights (n_rows, k)."""
-        origin, squared = self._squared_deviations
-        sums, squares = self.correlate(weights), squared(weights)
+        sums, squares = self._deviation_sums(origin := self._origin, weights)
         mass = np.maximum(sums[-1], np.finfo(float).tiny)
         mean = sums[:-1] / mass
         return mean, np.maximum(squares - mass * (mean - origin[:, None]) ** 2, 0.0)
 
     @functools.cached_property
-    def _squared_deviations(self) -> tuple[Array, Callable[[Array], Array]]:
-        origin = typical_row(self.X)
-        if self.is_sparse:
-            squared = Design(shifted_sparse(self.X, origin).power(2), self.n_threads)
-            return origin, lambda weights: squared.correlate(weights)[:-1]
+    def _origin(self) -> Array:
+        return self._typical_row(self.X)
 
-        def task(weights: Array, start: int, stop: int) -> Array:
+    def _deviation_sums(self, origin: Array, weights: Array) -> tuple[Array, Array]:
+        """`correlate`, and the same for the squares of X less an origin, which must be that of any earlier call."""
+        if self.is_sparse:
+            squared = self._sparse_squares or Design(shifted_sparse(self.X, origin).power(2), self.n_threads)
+            self._sparse_squares = squared
+            return self.correlate(weights), squared.correlate(weights)[:-1]
+
+        def task(start: int, stop: int) -> Array:
             blocks = self._blocks(start, stop, weights.shape[1])
             return add_up(np.square(self.X[rows] - origin).T @ weights[rows] for rows in blocks)
 
-        return origin, lambda weights: add_up(self.over_rows(functools.partial(task, weights), self.n_entries))
+        return self.correlate(weights), add_up(self.over_rows(task, self.n_entries))
 
     def scatter(self, weights: Array | None = None, targets: Array | None = None, rough: bool = False) -> Scatter:
         """The scatter of the columns of X, followed by those of `targets` (n_rows, k).
 
         If `rough`, each block's products are only as precise as X is.
         """
-        targets = np.empty((self.n_rows, 0)) if targets is None else targets
-        origin = np.concatenate([typical_row(self.X), typical_row(targets)]).astype(self.X.dtype if rough else float)
+        origin = self._origin if targets is None else np.concatenate([self._origin, self._typical_row(targets)])
+        origin = origin.astype(self.X.dtype if rough else float)
         with np.errstate(all="ignore"):
-            found = self._scatter_about(origin, weights, targets)
+            found = Scatter.about(origin, self._products_about(origin, weights, targets))
             # The rows that set the origin may be unlike those that carry the weight, and the centring then cancels.
             if (astray := found.mass * (found.mean - origin) ** 2 > 1e3 * found.matrix.diagonal()).any():
-                found = self._scatter_about(np.where(astray, found.mean, origin), weights, targets)
+                origin = np.where(astray, found.mean, origin)
+                found = Scatter.about(origin, self._products_about(origin, weights, targets))
         if not np.isfinite(found.matrix.diagonal()).all():
             raise NonFiniteError
         return found
 
-    def _scatter_about(self, origin: Array, weights: Array | None, targets: Array) -> Scatter:
-        extra = np.ones((self.n_rows, targets.shape[1] + 1), origin.dtype)
-        np.subtract(targets, origin[self.n_columns :], out=extra[:, :-1])
+    def _products_about(self, origin: Array, weights: Array | None, targets: Array | None) -> Array:
+        extra = np.ones((self.n_rows, len(origin) - self.n_columns + 1), origin.dtype)
+        if targets is not None:
+            np.subtract(targets, origin[self.n_columns :], out=extra[:, :-1])
         size, work = (len(origin) + 1) ** 2, self.n_entries**2 / self.n_rows / 8
         if not self.is_sparse:
             task = np.errstate(all="ignore")(
                 functools.partial(dense_products, self.X, extra, origin[: self.n_columns], weights)
             )
-            return Scatter.about(origin, add_up(self.over_rows(task, work + self.n_entries, 16 * size)))
+            return add_up(self.over_rows(task, work + self.n_entries, 16 * size))
         shifted = Design(shifted_sparse(self.X, origin[: self.n_columns]), self.n_threads)
         weights = np.ones(self.n_rows) if weights is None else np.array(weights)
         gram = add_up(self.over_rows(functools.partial(sparse_gram, shifted.X, weights), 8 * work, size))
         cross = shifted.correlate(weighted := extra * weights[:, None])[:-1]
-        return Scatter.about(origin, np.block([[gram, cross], [cross.T, extra.T @ weighted]]))
+        return np.block([[gram, cross], [cross.T, extra.T @ weighted]])
 
     def row_products(self, weights: Array | None, centre: bool) -> Array:
         """The Gram matrix of the rows, each centred and then multiplied by the root of its weight."""

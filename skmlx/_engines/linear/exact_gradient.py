@@ -1,6 +1,7 @@
 """The least-squares gradient in twice the working precision, which iterative refinement needs near a solution."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from skmlx._math.rows import Rows, row_entry, row_span
 from skmlx._runtime.jit import Array, inline, kernel
 
 _SPLITTER = 2.0**27 + 1
+
+Pair = tuple[Any, Any]  # arrays that stand for their exact sum
 
 
 @inline
@@ -51,17 +54,19 @@ def _accumulate(X: Rows, y: Array, weights: Array, coef: Array, high: Array, low
         high[-1], low[-1] = _add_product(high[-1], low[-1], 1.0, residual)
 
 
-def residual_correlations(design: Design, y: Array, weights: Array | None, coef: Array) -> Array:
-    """`[X, 1].T @ (weights * (y - [X, 1] @ coef))` for one target, without cancellation."""
-    arguments = design.rows, np.array(y), np.ones(len(y)) if weights is None else np.array(weights), np.array(coef)
+def add_pairs(a: Pair, b: Pair) -> Pair:
+    high, carry = _two_sum(a[0], b[0])
+    return high, a[1] + b[1] + carry
 
-    def task(start: int, stop: int) -> tuple[Array, Array]:
+
+def residual_correlations(design: Design, targets: Array, target: int, weights: Array | None, coef: Array) -> Pair:
+    """`[X, 1].T @ (weights * (y - [X, 1] @ coef))` for one column of the targets, without cancellation."""
+    y = np.array(targets[:, target])
+    arguments = design.rows, y, np.ones(len(y)) if weights is None else np.array(weights), np.array(coef)
+
+    def task(start: int, stop: int) -> Pair:
         pair = np.zeros(len(coef)), np.zeros(len(coef))
         _accumulate(*arguments, *pair, start, stop)
         return pair
 
-    def add(a: tuple, b: tuple) -> tuple:
-        high, carry = _two_sum(a[0], b[0])
-        return high, a[1] + b[1] + carry
-
-    return np.add(*functools.reduce(add, design.over_rows(task, 8 * design.n_entries, len(coef))))
+    return functools.reduce(add_pairs, design.over_rows(task, 8 * design.n_entries, len(coef)))

@@ -12,10 +12,11 @@ import numpy as np
 from scipy import linalg, optimize
 
 from skmlx._engines.linear.design import Design, NonFiniteError
-from skmlx._engines.linear.exact_gradient import residual_correlations
+from skmlx._engines.linear.exact_gradient import add_pairs, residual_correlations
 from skmlx._engines.linear.factors import Cholesky, RidgeOfRoot, Root, definite_cholesky, triangle_of, truncated_root
 from skmlx._engines.linear.scatter import Scatter
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import merged, total
 
 _EPSILON = float(np.finfo(float).eps)
 # Bounds on the relative error that needs no refinement. Unpenalised coefficients are read as measurements.
@@ -30,7 +31,9 @@ _WIDEST_POSITIVE = 1000
 
 def suits_direct_solve(design: Design, alphas: Array, positive: bool = False) -> bool:
     """Unconstrained dense problems always do, and sparse ones if factorising costs about what iterating would."""
-    order, length = sorted(design.X.shape)
+    order, length = design.gram_order, max(design.n_rows, design.n_columns)
+    if positive and not design.is_local:
+        return True  # the alternative, coordinate descent, visits whole columns
     if positive and design.n_columns > _WIDEST_POSITIVE:
         return False
     if not design.is_sparse or order * length <= _SMALL:
@@ -50,7 +53,7 @@ def _accurate_scatter(design: Design, targets: Array, weights: Array | None, cen
         return squares.min() > 1e-20 and Cholesky(gram).condition() < _FLOAT32_CONDITION
 
     stride = design.n_rows // (20 * design.n_columns)
-    if design.epsilon > _EPSILON and not design.is_sparse and design.n_entries > _SMALL:
+    if design.is_local and design.epsilon > _EPSILON and not design.is_sparse and design.n_entries > _SMALL:
         with contextlib.suppress(NonFiniteError):  # float64 may not overflow
             is_promising = stride < 10 or is_well_conditioned(
                 design.take_rows(slice(0, None, stride)).scatter(rough=True)
@@ -65,7 +68,7 @@ class LeastSquares:
 
     def __init__(self, design: Design, targets: Array, weights: Array | None, centre: bool) -> None:
         self.design, self.targets, self.weights, self.centre = design, targets, weights, centre
-        self.is_wide = design.n_columns > design.n_rows
+        self.is_wide = design.gram_order < design.n_columns
         self.may_be_dense = not design.is_sparse or design.n_rows * design.n_columns <= _LARGEST_DENSIFIED
         n_columns = design.n_columns
         if self.is_wide:
@@ -178,7 +181,8 @@ class LeastSquares:
         for column, target in zip(coef.T, chosen, strict=True):
             previous = np.inf
             for _ in range(_MOST_REFINEMENTS):
-                sums = residual_correlations(self.design, self.targets[:, target], self.weights, column)
+                arguments = self.design.pieces, self.targets, target, self.weights, column
+                sums = np.add(*merged(add_pairs, residual_correlations, *arguments))
                 descent = (sums[:-1] - self.mean * sums[-1] - alpha * column[:-1])[self.live, None]
                 step = self.with_intercept(solve(descent), self.centre * sums[-1] / self.mass)[:, 0]
                 length = float(np.linalg.norm(self._norms * step[self.live]))
@@ -216,10 +220,9 @@ class LeastSquares:
         whitening = vectors[:, resolved].T / lengths / norms.T
         if not resolved.all():
             doubtful = vectors[:, ~resolved] / norms
-            images = self.design.scores(self.with_intercept(doubtful, 0.0)) * self.root_weights[:, None]
-            sums = self.design.correlate(images * self.root_weights[:, None])
+            image_squares, sums = total(_probe, self.design.pieces, self.weights, self.with_intercept(doubtful, 0.0))
             explained = whitening @ (sums[:-1] - np.outer(self.mean, sums[-1]))[self.live]
-            left_over = np.square(images).sum(axis=0) - np.square(explained).sum(axis=0)
+            left_over = image_squares - np.square(explained).sum(axis=0)
             if (left_over > np.square(self._noise * self._sizes[:, None] * doubtful).sum(axis=0)).any():
                 return None
         error = _EPSILON * squares[-1] / squares[resolved][0]
@@ -229,18 +232,37 @@ class LeastSquares:
         return truncated_root(root.matrix, root.targets, self._sizes, self._noise)._replace(error=error)
 
     def _root_from_rows(self) -> Root:
-        n_live = len(self.live)
-        height = max(2048, 4 * (n_live + self.targets.shape[1]))
-
-        def task(start: int, stop: int) -> Array:
-            triangle = np.empty((0, 1 + n_live + self.targets.shape[1]))
-            for first in range(start, stop, height):
-                rows = slice(first, min(first + height, stop))
-                # The intercept's column absorbs the rounding of the means.
-                block = np.column_stack([self.root_weights[rows], self.centred_rows(rows), self.centred_targets(rows)])
-                triangle = triangle_of(np.vstack([triangle, block]))
-            return triangle
-
-        stacked = np.vstack(self.design.over_rows(task, self.design.n_rows * n_live**2 / 8, 16 * n_live**2))
+        n_live, rows = len(self.live), (self.design.pieces, self.targets, self.weights)
+        stacked = merged(_stacked_triangle, _triangles, *rows, self.live, self.mean, self.target_mean)
         triangle = triangle_of(stacked)[1:, 1:] if self.centre else triangle_of(stacked[:, 1:])
         return truncated_root(triangle[:n_live, :n_live], triangle[:n_live, n_live:], self._sizes, self._noise)
+
+
+def _probe(design: Design, weights: Array | None, coef: Array) -> tuple[Array, Array]:
+    """The weighted squares of these coefficients' scores, and the scores' weighted correlations with X."""
+    scores = design.scores(coef)
+    weighted = scores if weights is None else scores * weights[:, None]
+    return (scores * weighted).sum(axis=0), design.correlate(weighted)
+
+
+def _stacked_triangle(upper: Array, lower: Array) -> Array:
+    return triangle_of(np.vstack([upper, lower]))
+
+
+def _triangles(design: Design, targets: Array, weights: Array | None, live: Array, mean: Array, level: Array) -> Array:
+    """A few stacked triangles with the Gram matrix of the weighted `[1, X - mean, targets - level]`."""
+    height = max(2048, 4 * (len(live) + targets.shape[1]))
+
+    def task(start: int, stop: int) -> Array:
+        triangle = np.empty((0, 1 + len(live) + targets.shape[1]))
+        for first in range(start, stop, height):
+            rows = slice(first, min(first + height, stop))
+            centred = (design.dense_block(rows) - mean)[:, live]
+            # The intercept's column absorbs the rounding of the means.
+            block = np.column_stack([np.ones(len(centred)), centred, targets[rows] - level])
+            if weights is not None:
+                block *= np.sqrt(weights[rows, None])
+            triangle = _stacked_triangle(triangle, block)
+        return triangle
+
+    return np.vstack(design.over_rows(task, design.n_rows * len(live) ** 2 / 8, 16 * len(live) ** 2))

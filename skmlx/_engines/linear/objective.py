@@ -2,78 +2,35 @@
 
 import dataclasses
 import functools
-from typing import NamedTuple
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skmlx._engines.linear.design import Design
-from skmlx._math.elementary import exp, log
-from skmlx._math.losses import LOGISTIC, SOFTMAX, SQUARED_HINGE, derivatives, loss_value
+from skmlx._engines.linear.responses import loss_and_gradient
+from skmlx._math.losses import SOFTMAX
 from skmlx._math.penalties import Penalty
-from skmlx._runtime.jit import Array, inline, kernel
+from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import each, total, unpacked
 
 
 class Point(NamedTuple):
     coef: Array
     value: float  # of the whole objective
     gradient: Array  # of all but the L1 term
-    bends: Array  # (n_rows, n_outputs): weighted second derivatives, or for softmax the probabilities
-
-
-@inline(reorder=True)
-def _respond(kind: int, y: Array, weights: Array, bends: Array, scores: Array, first: int, sums: Array) -> float:
-    value = total = 0.0
-    for i in range(len(scores)):
-        row, score = np.uint64(first + i), scores[i, 0]
-        slope, bend = derivatives(kind, 1.0, y[row], score)
-        value += weights[row] * loss_value(kind, 1.0, y[row], score)
-        scores[i, 0], bends[row, 0] = weights[row] * slope, weights[row] * bend
-        total += weights[row] * slope
-    sums[0] += total
-    return value
-
-
-@kernel
-def _pointwise_response(
-    kind: int, y: Array, weights: Array, bends: Array, scores: Array, first: int, sums: Array
-) -> float:
-    """A response for `Design.sweep`, which also writes `bends`."""
-    if kind == LOGISTIC:
-        return _respond(LOGISTIC, y, weights, bends, scores, first, sums)
-    return _respond(SQUARED_HINGE, y, weights, bends, scores, first, sums)
-
-
-@kernel
-def _softmax_response(y: Array, weights: Array, probabilities: Array, scores: Array, first: int, sums: Array) -> float:
-    """As `_pointwise_response`. The exponentials of a whole block are one loop, so that it vectorises."""
-    n_rows, n_classes = scores.shape
-    value = 0.0
-    for i in range(n_rows):
-        top = scores[i, 0]
-        for k in range(n_classes):
-            top = max(top, scores[i, k])
-        for k in range(n_classes):
-            scores[i, k] -= top
-        value -= weights[first + i] * scores[i, int(y[first + i])]
-    for entry in range(scores.size):
-        scores.flat[entry] = exp(scores.flat[entry])
-    for i in range(n_rows):
-        row, total = first + i, 0.0
-        for k in range(n_classes):
-            total += scores[i, k]
-        value += weights[row] * log(total)
-        for k in range(n_classes):
-            probabilities[row, k] = probability = scores[i, k] * (1.0 / total)
-            scores[i, k] = weights[row] * (probability - (k == y[row]))
-            sums[k] += scores[i, k]
-    return value
+    # (n_rows, n_outputs): weighted second derivatives, or for softmax the probabilities. The next point takes it over.
+    bends: Any
 
 
 @dataclasses.dataclass(frozen=True)
 class Objective:
+    """What has an entry for each row is `Remote` if the design is."""
+
     design: Design
-    y: Array  # float64: 0 and 1, or class numbers for softmax
-    weights: Array
+    y: Any  # float64: 0 and 1, or class numbers for softmax
+    weights: Any
     loss: int  # LOGISTIC, SQUARED_HINGE or SOFTMAX
     n_outputs: int
     penalty: Penalty
@@ -83,6 +40,10 @@ class Objective:
     @functools.cached_property
     def mass(self) -> float:
         return float(self.weights.sum())
+
+    @functools.cached_property
+    def heaviest(self) -> float:
+        return float(self.weights.max())
 
     @functools.cached_property
     def l1(self) -> Array:
@@ -98,26 +59,30 @@ class Objective:
         strengths[-1] = strength / intercept_divisor if intercept_divisor else 0.0
         return strengths
 
-    def take_rows(self, rows: Array) -> "Objective":
-        return dataclasses.replace(self, design=self.design.take_rows(rows), y=self.y[rows], weights=self.weights[rows])
+    def take_rows(self, rows: Any) -> "Objective":
+        y, weights = each(operator.getitem, self.y, rows), each(operator.getitem, self.weights, rows)
+        return dataclasses.replace(self, design=self.design.take_rows(rows), y=y, weights=weights)
+
+    def class_sums(self, values: Any) -> Array:
+        n_classes = max(self.n_outputs, 2)
+        return total(lambda y, values: np.bincount(y.astype(np.intp), values, n_classes), self.y, values)
 
     def null_model(self) -> Array:
         """Zero slopes, and the best intercepts for them if those are free."""
         coef = np.zeros((self.design.n_columns + 1, self.n_outputs))
         if self.intercept_scale == np.inf:
-            masses = np.bincount(self.y.astype(np.intp), self.weights, max(self.n_outputs, 2))
+            masses = self.class_sums(self.weights)
             logs = np.log(masses + 1e-12 * masses.sum())
             coef[-1] = logs - logs.mean() if self.loss == SOFTMAX else logs[1] - logs[0]
         return coef
 
-    def _response(self, bends: Array) -> functools.partial:
-        if self.loss == SOFTMAX:
-            return functools.partial(_softmax_response, self.y, self.weights, bends)
-        return functools.partial(_pointwise_response, self.loss, self.y, self.weights, bends)
+    @functools.cached_property
+    def _bends(self) -> Any:
+        return each(lambda y, width: np.empty((len(y), width)), self.y, self.n_outputs)
 
     def at(self, coef: Array) -> Point:
-        bends = np.empty((self.design.n_rows, self.n_outputs))
-        value, gradient = self.design.sweep(coef, self._response(bends))
+        bends = self._bends
+        value, gradient = total(loss_and_gradient, self.design.pieces, self.loss, self.y, self.weights, bends, coef)
         decay = self.l2 * coef
         value += 0.5 * np.vdot(decay, coef) + (self.l1_term(coef) if self.penalty.l1 else 0.0)
         gradient += decay
@@ -128,9 +93,14 @@ class Objective:
     def l1_term(self, coef: Array) -> float:
         return float((self.l1.T @ np.abs(coef)).sum())
 
-    def curvatures(self, point: Point) -> Array:
+    def curvatures(self, point: Point) -> Any:
         """(n_rows, n_outputs): each row's second derivative in each of its scores."""
-        return self.weights[:, None] * point.bends * (1 - point.bends) if self.loss == SOFTMAX else point.bends
+        if self.loss != SOFTMAX:
+            return point.bends
+        return each(lambda weights, chances: weights[:, None] * chances * (1 - chances), self.weights, point.bends)
+
+    def curvatures_by_output(self, point: Point) -> Sequence[Any]:
+        return unpacked(each(np.transpose, self.curvatures(point)), self.n_outputs)
 
     def negligible(self, point: Point, tol: float) -> float:
         """A gain too small to pursue. The floor ends a fit of separable classes with little or no penalty."""

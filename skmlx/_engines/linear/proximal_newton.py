@@ -1,17 +1,21 @@
 """Newton's method under an L1 penalty: each step is a lasso in the coefficients that are or want to be non-zero."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
 from skmlx._engines.linear.coordinate_descent import Goal, Quadratic
-from skmlx._engines.linear.curvature import sample_rows, softmax_hessian
-from skmlx._engines.linear.design import Design
+from skmlx._engines.linear.curvature import softmax_hessian
 from skmlx._engines.linear.lasso import prefers_gram
 from skmlx._engines.linear.newton import NewtonSolver
 from skmlx._engines.linear.objective import Objective
-from skmlx._engines.linear.quadratic import Columns, gram_quadratic, minimise
+from skmlx._engines.linear.quadratic import LARGEST_GRAM, Columns, gram_quadratic, minimise
+from skmlx._engines.linear.remote_design import design_of
+from skmlx._engines.linear.sampling import sample_rows, scaled_sample
 from skmlx._math.losses import SOFTMAX
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import each
 from skmlx._runtime.threads import run_tasks
 
 _FIRST_WORKING_SET = 100
@@ -19,6 +23,11 @@ _LARGEST_COUPLED = 1500  # coefficients; with more, a softmax's classes are solv
 _ROWS_PER_COEFFICIENT, _LEAST_ROWS = 20, 5000
 _MOST_EPOCHS = 300
 _SPARSEST_GRAM = 0.05  # columns that are emptier than this hardly overlap, and plain descent is quick
+
+
+def _with_ones(X: Any) -> Any:
+    ones = np.ones((X.shape[0], 1))
+    return sparse.hstack([X, sparse.csc_array(ones)], format="csc") if sparse.issparse(X) else np.hstack([X, ones])
 
 
 class ProximalNewton(NewtonSolver):
@@ -35,7 +44,7 @@ class ProximalNewton(NewtonSolver):
         if is_coupled:
             step = self._coupled_step(free)
         else:
-            curvatures = objective.curvatures(point).T
+            curvatures = objective.curvatures_by_output(point)
             steps = run_tasks(lambda k, _: self._step(k, free[k], curvatures[k]), len(free), objective.design.n_threads)
             step = np.stack(steps, axis=1)
         if objective.loss == SOFTMAX:
@@ -87,17 +96,18 @@ class ProximalNewton(NewtonSolver):
         step[:, -1] -= step[:, :-1] @ centre
         return np.ascontiguousarray(step.T)
 
-    def _step(self, k: int, free: Array, curvatures: Array) -> Array:
+    def _step(self, k: int, free: Array, curvatures: Any) -> Array:
         """For one output, with the others held still."""
         objective, point, step = self._objective, self._point, np.zeros(len(free))
         centre = objective.intercept_scale == np.inf  # which takes the intercept out of the lasso
         members = np.flatnonzero(free[:-1] if centre else free)
         w, gradient = point.coef[members, k], point.gradient[members, k]
-        curvatures = curvatures + 1e-12 * objective.weights * (objective.loss == SOFTMAX or not curvatures.any())
+        floor = 1e-12 * (objective.loss == SOFTMAX or not curvatures.max())
+        curvatures = each(lambda curvatures, weights: curvatures + floor * weights, curvatures, objective.weights)
         if len(members):
             size = np.inf if objective.design.is_sparse else self._sample_size(len(members))
             problem, product, mean = self._model(members, curvatures, centre, size, w)
-            if size < len(curvatures) and not problem.diagonal.all():  # a column that the sample never saw set
+            if size < objective.design.n_rows and not problem.diagonal.all():  # a column that the sample never saw set
                 problem, product, mean = self._model(members, curvatures, centre, np.inf, w)
             # Past the margin, the squared hinge has no curvature to hold a coefficient against its penalty.
             damping = 1e-10 * problem.diagonal + (problem.diagonal == 0) * 1e-10 * curvatures.max()
@@ -109,18 +119,21 @@ class ProximalNewton(NewtonSolver):
         return step
 
     def _model(
-        self, members: Array, curvatures: Array, centre: bool, size: float, w: Array
+        self, members: Array, curvatures: Any, centre: bool, size: float, w: Array
     ) -> tuple[Quadratic, Array, Array]:
         """The Hessian in some coefficients, its product with `w`, and the columns' means."""
         design = self._objective.design
         rows, factors = (slice(None), 1.0) if design.is_sparse else sample_rows(curvatures, size)
-        weights = curvatures[rows] * factors
+        weights = each(scaled_sample, curvatures, rows, factors)
         X = design.take_rows(rows).take_columns(members[members < design.n_columns]).X
-        if members[-1] == design.n_columns:
-            ones = np.ones((X.shape[0], 1))
-            X = sparse.hstack([X, sparse.csc_array(ones)], format="csc") if design.is_sparse else np.hstack([X, ones])
-        chosen = Design(X, design.n_threads)
-        if prefers_gram(chosen, 4) and chosen.n_entries > _SPARSEST_GRAM * chosen.n_rows * chosen.n_columns:
+        chosen = design_of(each(_with_ones, X) if members[-1] == design.n_columns else X, design.n_threads)
+        if not chosen.is_local and len(members) > LARGEST_GRAM:
+            raise ValueError(
+                f"On a cluster, an L1 penalty can weigh {LARGEST_GRAM:,} coefficients of a class at a time, and this "
+                f"fit needs {len(members):,}. Lower C, or use l1_ratio=0."
+            )
+        is_filled = chosen.n_entries > _SPARSEST_GRAM * chosen.n_rows * chosen.n_columns
+        if not chosen.is_local or (prefers_gram(chosen, 4) and is_filled):
             scatter = chosen.scatter(weights) if centre else chosen.scatter(weights).about_zero()
             return gram_quadratic(scatter.matrix, w), scatter.matrix @ w, scatter.mean
         columns = Columns(chosen, np.arange(len(w)), weights, centre)

@@ -12,8 +12,10 @@ from scipy.linalg.blas import daxpy
 from skmlx._engines.linear.curvature import Diagonal, Preconditioner, best_preconditioner
 from skmlx._engines.linear.newton import NewtonSolver
 from skmlx._engines.linear.objective import Objective
+from skmlx._engines.linear.sampling import one_row_in_each
 from skmlx._math.losses import SOFTMAX
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import each
 
 _MEMORY = 10
 _GROWTH, _MOST_STEPS = 1.4, 50
@@ -78,9 +80,7 @@ def _pilot_solution(objective: Objective) -> Array:
     size = design.n_rows // _PILOT_SHARE
     if size < max(_LEAST_PILOT, _PILOT_ROWS_PER_COLUMN * design.n_columns):
         return objective.null_model()
-    pilot = objective.take_rows(
-        _PILOT_SHARE * np.arange(size) + np.random.default_rng(0).integers(_PILOT_SHARE, size=size)
-    )
-    if np.bincount(pilot.y[pilot.weights > 0].astype(np.intp), minlength=max(objective.n_outputs, 2)).min() < 30:
+    pilot = objective.take_rows(one_row_in_each(_PILOT_SHARE, objective.y))
+    if pilot.class_sums(each(np.sign, pilot.weights)).min() < 30:
         return objective.null_model()
     return QuasiNewton(pilot, None, 0.1).run(10).coef

@@ -39,9 +39,13 @@ class Scatter:
         return Scatter(self.mass, 0 * self.mean, self.matrix + np.outer(self.mass * self.mean, self.mean))
 
 
+def sample_stride(n_rows: int) -> int:
+    return max(1, n_rows // _SAMPLED_ROWS)
+
+
 def typical_row(X: Any) -> Array:
     """Medians of a few rows. Subtracting them removes offsets, and leaves constant and mostly zero columns exact."""
-    rows = slice(None, None, max(1, X.shape[0] // _SAMPLED_ROWS))
+    rows = slice(None, None, sample_stride(X.shape[0]))
     if not sparse.issparse(X):
         return np.sort(X[rows], axis=0)[len(X[rows]) // 2].astype(np.float64)
     if X.format == "csr":

@@ -8,9 +8,11 @@ import numpy as np
 import scipy.linalg
 from scipy import sparse
 
-from skmlx._engines.linear.scatter import Scatter, dense_products, shifted_sparse, sparse_gram, typical_row
+from skmlx._engines.linear.remote_design import typical_row_of
+from skmlx._engines.linear.scatter import Scatter, dense_products, shifted_sparse, sparse_gram
 from skmlx._engines.spectra.operator import even_chunk
 from skmlx._runtime.jit import Array, readonly
+from skmlx._runtime.remote import Remote, is_sparse, merged, rows_at, total
 from skmlx._runtime.threads import run_chunks
 
 _WIDE = 256  # columns
@@ -21,34 +23,40 @@ _BLURRED = 1e-10  # an eigenvalue this far below the largest has only a few righ
 
 
 def scatter_of(X: Any, n_threads: int) -> Scatter:
-    """The rows' mean and scatter in one pass, about a typical row. Those of sets of rows add."""
-    (n, d), origin = X.shape, typical_row(X)
+    """The rows' mean and scatter in one pass, about a typical row."""
+    n, origin = X.shape[0], typical_row_of(X)
+    # float32 squares overflow and underflow early; otherwise they are summed in float64, block by block.
+    if X.dtype == np.float32 and not is_sparse(X):
+        is_safe = 1e-12 < np.abs(rows_at(X, np.arange(0, n, n // 32 + 1)) - origin).max() < 1e12
+        origin = origin.astype(np.float32) if is_safe else origin
+    with np.errstate(invalid="ignore", over="ignore"):
+        return Scatter.about(origin, total(_products_about, X, origin, n_threads))
+
+
+def _products_about(X: Any, origin: Array, n_threads: int) -> Array:
+    n, d = X.shape
     if sparse.issparse(X):
         ones = np.ones(n)
         shifted = sparse.hstack([shifted_sparse(X, origin), sparse.csr_array(ones[:, None])], format="csr")
         products = functools.partial(sparse_gram, shifted, readonly(ones))
+    elif d > _WIDE:
+        return _wide_products(X, origin, n_threads)
     else:
-        # float32 squares overflow and underflow early; otherwise they are summed in float64, block by block.
-        if X.dtype == np.float32 and 1e-12 < np.abs(X[:: n // 32 + 1] - origin).max() < 1e12:
-            origin = origin.astype(np.float32)
         products = functools.partial(dense_products, X, np.broadcast_to(1.0, (n, 1)), origin, None)
 
     def part(start: int, stop: int) -> Array:
         with np.errstate(invalid="ignore", over="ignore"):  # each thread has its own setting
             return products(start, stop)
 
-    with np.errstate(invalid="ignore", over="ignore"):
-        if d > _WIDE and not sparse.issparse(X):
-            return Scatter.about(origin, _wide_products(X, origin, n_threads))
-        chunk = even_chunk(n, min(X.size // 2**17, n // (2 * d), 32))
-        return Scatter.about(origin, functools.reduce(operator.iadd, run_chunks(part, n, chunk, n_threads)))
+    chunk = even_chunk(n, min(X.size // 2**17, n // (2 * d), 32))
+    return functools.reduce(operator.iadd, run_chunks(part, n, chunk, n_threads))
 
 
 def _wide_products(X: Array, origin: Array, n_threads: int) -> Array:
     """`dense_products` with a column of ones, for matrices so large that the threads must reuse theirs."""
     n, d = X.shape
     height = even_chunk(n, 2 * n // _SLAB)
-    n_slots, total = min(n_threads, -(-n // height)), np.zeros((d + 1, d + 1))
+    n_slots, products = min(n_threads, -(-n // height)), np.zeros((d + 1, d + 1))
     slabs, results = np.empty((n_slots, height, d + 1), origin.dtype), np.empty((n_slots, d + 1, d + 1), origin.dtype)
     slabs[:, :, d] = 1
 
@@ -60,8 +68,8 @@ def _wide_products(X: Array, origin: Array, n_threads: int) -> Array:
 
     for wave in np.split(X, range(n_slots * height, n, n_slots * height)):
         for result in run_chunks(multiply, len(wave), height, n_threads, wave):
-            total += result
-    return total
+            products += result
+    return products
 
 
 def from_scatter(matrix: Array, count: int, dtype: np.dtype) -> tuple[Array, Array]:
@@ -92,20 +100,29 @@ def _from_graded_scatter(matrix: Array) -> tuple[Array, Array]:
     return values, vectors[:, np.argsort(pivots)]
 
 
-def full_svd(X: Array, mean: Array) -> tuple[Array, Array]:
+def full_svd(X: Any, mean: Array) -> tuple[Array, Array]:
     """The left vectors of a tall matrix are never formed: its triangular factor has the same right ones."""
+    root = merged(lambda one, other: _triangle(np.vstack([one, other])), _root, X, mean, type(X) is Remote)
+    if len(root) < root.shape[1]:
+        vectors, values, _ = scipy.linalg.svd(root.T, full_matrices=False, overwrite_a=True, check_finite=False)
+        return values, vectors.T
+    return scipy.linalg.svd(root, full_matrices=False, overwrite_a=True, check_finite=False)[1:]
+
+
+def _root(X: Array, mean: Array, must_travel: bool) -> Array:
+    """A new matrix with the singular values and right vectors of `X - mean`."""
     n, d = X.shape
     origin = mean.astype(X.dtype)
     centred = np.subtract(X, origin, order="F" if n >= d else "C")
     if X.dtype != mean.dtype:
         centred -= (mean - origin).astype(X.dtype)
-    if n < d:
-        vectors, values, _ = scipy.linalg.svd(centred.T, full_matrices=False, overwrite_a=True, check_finite=False)
-        return values, vectors.T
-    if n > 1.2 * d:
-        factorise = scipy.linalg.get_lapack_funcs("geqrt", [centred])
-        centred = np.triu(factorise(min(_QR_PANEL, d), centred, overwrite_a=True)[0][:d])
-    return scipy.linalg.svd(centred, full_matrices=False, overwrite_a=True, check_finite=False)[1:]
+    return _triangle(centred) if must_travel or n > 1.2 * d else centred
+
+
+def _triangle(matrix: Array) -> Array:
+    """The R of a QR factorisation, which may overwrite the matrix."""
+    factorise = scipy.linalg.get_lapack_funcs("geqrt", [matrix])
+    return np.triu(factorise(min(_QR_PANEL, *matrix.shape), matrix, overwrite_a=True)[0][: matrix.shape[1]])
 
 
 def with_fixed_signs(vectors: Array, dtype: np.dtype) -> Array:

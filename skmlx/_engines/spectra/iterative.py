@@ -1,6 +1,10 @@
-"""Solvers that only multiply. Each gives singular values, falling, and the right singular vectors as rows."""
+"""Solvers that only multiply. Each gives singular values, falling, and the right singular vectors as rows.
+
+A matrix with a row for each row of X may be `Remote`.
+"""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -8,14 +12,35 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 from skmlx._engines.spectra.operator import Centred, matmul
 from skmlx._runtime.jit import Array
+from skmlx._runtime.remote import ByPiece, Remote, collect, each, merged, total
 
 Product = Callable[[Array], Array]
 
-NORMALISERS: dict[str, Product] = {
-    "QR": lambda Y: scipy.linalg.qr(Y, mode="economic", check_finite=False)[0],
-    "LU": lambda Y: scipy.linalg.lu(Y, permute_l=True, check_finite=False)[0],
-    "none": lambda Y: Y,
-}
+
+def _qr(Y: Array) -> tuple[Array, Array]:
+    return scipy.linalg.qr(Y, mode="economic", check_finite=False)
+
+
+def _householder_basis(Y: Any) -> Any:
+    """On a cluster, each piece is factorised, and then the stack of their triangles."""
+    if type(Y) is not Remote:
+        return _qr(Y)[0]
+    triangles = collect(lambda factors: factors[1], factors := each(_qr, Y))
+    blocks = np.split(_qr(np.vstack(triangles))[0], np.cumsum([len(triangle) for triangle in triangles[:-1]]))
+    return each(lambda factors, block: factors[0] @ block, factors, ByPiece(blocks))
+
+
+def _lu_basis(Y: Any) -> Any:
+    """Pivots cannot be sought across a cluster, and any basis of the same span gives the same result."""
+    return _householder_basis(Y) if type(Y) is Remote else scipy.linalg.lu(Y, permute_l=True, check_finite=False)[0]
+
+
+NORMALISERS: dict[str, Product] = {"QR": _householder_basis, "LU": _lu_basis, "none": lambda Y: Y}
+
+
+def _inner(A: Array, B: Array, n_threads: int) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return matmul(A.T, B, n_threads)
 
 
 def _cholesky_qr(Y: Array, n_threads: int) -> Array | None:
@@ -23,9 +48,9 @@ def _cholesky_qr(Y: Array, n_threads: int) -> Array | None:
 
     The basis may overwrite Y.
     """
-    with np.errstate(over="ignore", invalid="ignore"):
-        gram = matmul(Y.T, Y, n_threads).astype(np.float64)
-    lengths, limits = np.sqrt(gram.diagonal()), np.finfo(Y.dtype)
+    gram = total(_inner, Y, Y, n_threads)
+    gram, limits = gram.astype(np.float64), np.finfo(gram.dtype)
+    lengths = np.sqrt(gram.diagonal())
     if not np.isfinite(gram).all() or lengths.min() ** 2 < limits.tiny / limits.eps:
         return None
     upper, failed = scipy.linalg.lapack.dpotrf(gram / np.outer(lengths, lengths))
@@ -34,7 +59,8 @@ def _cholesky_qr(Y: Array, n_threads: int) -> Array | None:
     inverse = scipy.linalg.lapack.dtrtri(upper)[0]
     if not np.vdot(inverse, inverse) * limits.eps < 1e-2:
         return None
-    return matmul(Y, (inverse / lengths[:, None]).astype(Y.dtype), n_threads, in_place=True)
+    inverse = (inverse / lengths[:, None]).astype(limits.dtype)
+    return each(lambda Y: matmul(Y, inverse, n_threads, in_place=True), Y)
 
 
 def _orthonormal(Y: Array, n_threads: int) -> Array:
@@ -53,8 +79,8 @@ def _short_side_first(A: Centred) -> tuple[Product, Product]:
 
 def _ritz(Y: Array, basis: Array, wants_basis: bool, count: int, n_threads: int) -> tuple[Array, Array]:
     """The SVD of `Y @ basis.T` for an orthonormal basis, with the vectors on the basis's side or on the other."""
-    Q = _orthonormal(Y.copy(), n_threads)
-    left, values, right = np.linalg.svd(matmul(Q.T, Y, n_threads), full_matrices=False)
+    Q = _orthonormal(each(np.ndarray.copy, Y), n_threads)
+    left, values, right = np.linalg.svd(total(_inner, Q, Y, n_threads), full_matrices=False)
     vectors = matmul(basis, right[:count].T, n_threads) if wants_basis else matmul(Q, left[:, :count], n_threads)
     return values[:count], vectors.T
 
@@ -80,9 +106,10 @@ def lanczos(A: Centred, count: int, tol: float, random: np.random.RandomState) -
     """ARPACK on the smaller of the two Gram matrices, which is never formed."""
     (there, back), size = _short_side_first(A), min(A.shape)
     start = random.uniform(-1, 1, size)
-    if not (scale := np.abs(there(start[:, None])).max()):  # ARPACK fails on zeros, and its tolerance has a floor
+    scale = merged(max, lambda image: np.abs(image).max(), there(start[:, None]))
+    if not scale:  # ARPACK fails on zeros, and its tolerance has a floor
         return np.zeros(count), np.eye(count, A.shape[1])
-    gram = LinearOperator((size, size), lambda v: back(there(v.reshape(-1, 1)) / scale) / scale, dtype=A.dtype)
+    gram = LinearOperator((size, size), lambda v: back(there(v.reshape(-1, 1) / scale)) / scale, dtype=A.dtype)
     basis = _orthonormal(eigsh(gram, count, tol=tol**2, v0=start)[1], A.n_threads)
     return _ritz(there(basis), basis, A.shape[0] >= A.shape[1], count, A.n_threads)
 
