@@ -64,6 +64,20 @@ class Minkowski(NamedTuple):
         return plus(total, self.weights[feature] * (power if gap >= _SMALLEST_NORMAL else 0.0))
 
 
+class SteepMinkowski(NamedTuple):
+    """For a p so high that powers of ordinary gaps would leave float64. The total is the distance itself."""
+
+    power: float
+    scales: Array  # the weights' roots
+
+    def add(self, total: float, a: float, b: float, feature: int) -> float:
+        gap = self.scales[feature] * abs(a - b)
+        larger = max(total, gap)
+        ratio = min(total, gap) / (larger if larger > 0 else 1.0)
+        growth = exp(log(1.0 + exp(self.power * log(ratio))) / self.power)
+        return larger * (growth if ratio >= _SMALLEST_NORMAL else 1.0)
+
+
 class Hamming(NamedTuple):
     weights: Array
 
@@ -97,7 +111,9 @@ class NanEuclidean(NamedTuple):
         return total * (len(a) / present) if present else np.inf
 
 
-Formula = Euclidean | Manhattan | Chebyshev | WholeMinkowski | Minkowski | Hamming | Cosine | NanEuclidean
+Formula = (
+    Euclidean | Manhattan | Chebyshev | WholeMinkowski | Minkowski | SteepMinkowski | Hamming | Cosine | NanEuclidean
+)
 VECTOR_FORMULAS = (Euclidean, Manhattan, Chebyshev, Cosine)  # their `add` also takes SIMD vectors
 
 

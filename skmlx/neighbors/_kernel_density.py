@@ -19,7 +19,7 @@ from skmlx._engines.densities.sums import BlockSums, Tolerance, TreeSums
 from skmlx._engines.distances.blocks import pairwise
 from skmlx._engines.distances.metrics import Metric, compiled_metric
 from skmlx._engines.distances.underflow import refuse_underflow
-from skmlx._math.distances import Chebyshev, Euclidean, Manhattan, Minkowski, WholeMinkowski
+from skmlx._math.distances import Chebyshev, Euclidean, Manhattan, Minkowski, SteepMinkowski, WholeMinkowski
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
 
@@ -132,6 +132,8 @@ class KernelDensity(Estimator):
             raise ValueError("The variance of X is too large for float64. Rescale X.")
         if metric and isinstance(metric.formula, Minkowski | WholeMinkowski):
             variances *= metric.formula.weights ** (2 / metric.formula.p)
+        elif metric and isinstance(metric.formula, SteepMinkowski):
+            variances *= metric.formula.scales**2
         size = n_rows if self.bandwidth == "scott" else n_rows * (n_features + 2) / 4
         return size ** (-1 / (n_features + 4)) * (math.sqrt(variances.mean()) or 1.0)
 

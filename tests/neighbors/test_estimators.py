@@ -132,7 +132,7 @@ def test_a_region_of_light_rows_keeps_the_batches_small(monkeypatch):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_distances_beyond_float64_are_refused(container, rng):
     X = rng.normal(size=(30, 2))
-    for scale, p in ((1e-170, 2), (1e-9, 40)):
+    for scale, p in ((1e-170, 2), (1e-30, 10)):
         with pytest.raises(ValueError, match="too small for float64"):
             NearestNeighbors(p=p).fit(container(X * scale))
     with pytest.raises(ValueError, match="too large for float64"):
@@ -154,10 +154,21 @@ def test_sokalmichener_is_that_of_scikit_learn(rng):
     assert_allclose(ours.fit(X).kneighbors(X)[0], theirs.fit(X).kneighbors(X)[0])
 
 
-def test_counts_may_be_narrow_integers(rng):
+def test_a_query_may_count_in_a_narrow_integer(rng):
     X = rng.normal(size=(400, 2))
-    model = NearestNeighbors(n_neighbors=np.uint8(40), leaf_size=np.uint8(30)).fit(X)
-    assert_array_equal(model.kneighbors(X)[1], cdist(X, X).argsort()[:, :40])
+    assert_array_equal(NearestNeighbors().fit(X).kneighbors(X, np.uint8(40))[1], cdist(X, X).argsort()[:, :40])
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "hold"), [("kd_tree", np.array), ("brute", np.array), ("brute", sparse.csr_array)]
+)
+def test_a_high_power_keeps_close_and_distant_pairs(algorithm, hold, rng):
+    X, weights = rng.normal(size=(200, 3)) * np.logspace(-9, 9, 200)[:, None], np.array([1, 1e9, 0])
+    gaps = np.abs(X[:, None] - X)[..., :2]
+    widest = gaps.max(axis=2) + np.eye(200)
+    exact = widest * ((gaps / widest[..., None]) ** 100 @ weights[:2]) ** 0.01
+    model = NearestNeighbors(p=100, metric_params={"w": weights}, algorithm=algorithm).fit(hold(X))
+    np.testing.assert_allclose(model.kneighbors(hold(X))[0], np.sort(exact)[:, :5], rtol=1e-13)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "haversine", "canberra"])

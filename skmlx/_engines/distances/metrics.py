@@ -12,6 +12,7 @@ from skmlx._runtime.devices import to_host
 from skmlx._runtime.jit import Array, inline, kernel, readonly
 from skmlx._runtime.rounding import plus
 
+_HIGHEST_SUMMED_POWER = 12  # at which gaps from 1e-25 to 1e25 still have powers
 _POWER_OF = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": np.inf, "infinity": np.inf}
 _PARAMETERS_OF = dict.fromkeys([*_POWER_OF, "sqeuclidean", "hamming"], ("w",)) | {
     "minkowski": ("p", "w"),
@@ -94,6 +95,8 @@ def _minkowski(p: float, weights: Array | None, n_features: int) -> Metric:
         weights = readonly(np.ones(n_features))
     if p == np.inf:
         return Metric(distances.Chebyshev(), embed=unchanged if weights.all() else lambda X: X[:, weights > 0])
+    if p > _HIGHEST_SUMMED_POWER:
+        return Metric(distances.SteepMinkowski(float(p), readonly(weights ** (1 / p))))
     formula = distances.WholeMinkowski(int(p), weights) if p in range(8) else distances.Minkowski(float(p), weights)
     return Metric(formula, lambda total: total ** (1 / p), lambda distance: distance**p)
 

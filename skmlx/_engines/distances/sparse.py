@@ -11,7 +11,16 @@ import numpy as np
 from scipy import sparse
 
 from skmlx._engines.distances.index import Index, new_heaps, offer_block
-from skmlx._math.distances import Cosine, Formula, SparseRow, add_term, fold, reduced_distance, sparse_row
+from skmlx._math.distances import (
+    Cosine,
+    Formula,
+    SparseRow,
+    SteepMinkowski,
+    add_term,
+    fold,
+    reduced_distance,
+    sparse_row,
+)
 from skmlx._math.rows import Csr, as_rows
 from skmlx._runtime.jit import Array, inline, kernel, readonly
 
@@ -82,7 +91,10 @@ class SparseIndex(Index):
         queries = _float_rows(queries)
         n_queries = queries.shape[0]
         block = np.empty((n_queries, self.n_rows))
-        _bound(self.formula, queries, self._columns, self._row_totals, self._longest_row, self._sign, block)
+        if isinstance(self.formula, SteepMinkowski):  # not a sum, so the columns give no bound
+            block.fill(0.0)
+        else:
+            _bound(self.formula, queries, self._columns, self._row_totals, self._longest_row, self._sign, block)
         bounds, likely = new_heaps(n_queries, k)
         if limits is None:
             offer_block(readonly(block), 0, bounds, likely)

@@ -8,7 +8,7 @@ from skmlx._engines.distances.blocks import LANES, as_queries, panel_totals
 from skmlx._engines.distances.index import Index, Pairs, lanes_within, new_heaps
 from skmlx._engines.distances.kdtree import Tree, build_tree, distance_to_box, n_inner
 from skmlx._math import heaps, lane_heaps
-from skmlx._math.distances import Formula, Minkowski
+from skmlx._math.distances import Formula, Minkowski, SteepMinkowski
 from skmlx._math.lane_heaps import HEAP_LANES
 from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import select, trailing_zeros
@@ -123,7 +123,8 @@ class TreeIndex(Index):
         stretch = None if weights is None else weights ** (1 / getattr(formula, "p", 1))
         self.tree = build_tree(X, leaf_size, n_threads, stretch)
         self.query_nanoseconds = 500 * 1.5 ** min(X.shape[1], 12)
-        self._trust = 1 - 1e-12 if isinstance(formula, Minkowski) else 1.0  # its powers are monotone only to rounding
+        # Powers by `exp` and `log` are monotone only to rounding.
+        self._trust = 1 - 1e-12 if isinstance(formula, Minkowski | SteepMinkowski) else 1.0
 
     def measure(self, queries: Array, k: int) -> float:
         """The nanoseconds that a query like these takes, from the work that they do and not from a clock."""
