@@ -27,6 +27,7 @@ class Machine(NamedTuple):
     tol: float
     max_iter: int
     key: int
+    is_rotated: bool = False  # the design has axes of very different lengths
 
 
 class Solution(NamedTuple):
@@ -37,7 +38,7 @@ class Solution(NamedTuple):
 
 def fit_binary_svm(design: Design, y: Array, costs: Array, machine: Machine) -> Solution:
     """Minimise the penalty plus `sum(costs * loss)`. `y` holds 0 and 1."""
-    is_squared, is_l1, intercept_scale, tol, max_iter, key = machine
+    is_squared, is_l1, intercept_scale, tol, max_iter, key, is_rotated = machine
     objective = Objective(design, y, costs, SQUARED_HINGE, 1, Penalty(float(is_l1), float(not is_l1)), intercept_scale)
     problem, n_columns = (design, y, costs, is_squared, intercept_scale, tol), design.n_columns
     if is_l1:
@@ -45,8 +46,11 @@ def fit_binary_svm(design: Design, y: Array, costs: Array, machine: Machine) -> 
 
     first: DualSvm | FiniteNewton | QuasiNewton
     if n_columns <= _NARROW and design.n_entries**2 / design.n_rows <= _SMALL:
-        first = FiniteNewton(*problem).run(min(max_iter, _PATIENCE) if is_squared else max_iter)
-    elif n_columns > _NARROW and (_suits_dual(design) or not is_squared):
+        first = FiniteNewton(*problem)
+        if not is_squared and is_rotated:  # from zero, no row is near enough the margin to give curvature
+            first.start_from(FiniteNewton(design, y, costs, True, intercept_scale, 0.1).run(10).coef)
+        first.run(min(max_iter, _PATIENCE) if is_squared else max_iter)
+    elif n_columns > _NARROW and (_suits_dual(design) or not is_squared) and not is_rotated:
         has_fallback = is_squared or n_columns <= _WIDEST_HINGE_HESSIAN
         first = DualSvm(*problem, key).run(min(max_iter, _PATIENCE) if has_fallback else max_iter)
     elif is_squared:
