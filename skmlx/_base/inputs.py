@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from skmlx._base.frames import column_names, is_frame, is_sparse_frame, numeric_matrix, plain_vector
+from skmlx._base.ranges import refuse_merged_integers
 from skmlx._base.sklearn_private import check_feature_names, check_sample_weight, check_y
 from skmlx._base.sparse_input import canonical, check_structure
 from skmlx._runtime.jit import Array
@@ -39,9 +40,11 @@ def check_features(
     or "allow-nan".
     """
     check_names(estimator, X, reset=reset)
-    X = check_matrix(X, estimator, accept_sparse=accept_sparse, dtypes=dtypes, finite=finite, min_rows=min_rows)
-    check_width(estimator, X.shape[1], reset=reset)
-    return X
+    checked = check_matrix(X, estimator, accept_sparse=accept_sparse, dtypes=dtypes, finite=finite, min_rows=min_rows)
+    if reset:
+        refuse_merged_integers(X, checked)
+    check_width(estimator, checked.shape[1], reset=reset)
+    return checked
 
 
 def check_names(estimator: Any, X: Any, *, reset: bool) -> None:

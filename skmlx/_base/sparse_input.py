@@ -38,7 +38,7 @@ def check_structure(X: Any) -> bool:
     if max(X.shape) >= 2**31:
         raise ValueError(f"A sparse matrix of shape {X.shape} is past the limit of 2**31 - 1 rows or columns.")
     for coordinates, limit in zip(X.coords, X.shape, strict=True) if X.format == "coo" else ():
-        if len(coordinates) != len(X.data) or not _in_range(coordinates, limit):
+        if not coordinates.shape == X.data.shape == (X.data.size,) or not _in_range(coordinates, limit):
             raise _malformed("a coordinate is missing or out of range")
     if X.ndim != 2 or X.format not in ("csr", "csc", "bsr"):
         return False
@@ -50,7 +50,7 @@ def check_structure(X: Any) -> bool:
         raise _malformed("indices and indptr must be vectors of signed integers")
     if indptr.shape != (n_major + 1,) or indptr[0] != 0 or (indptr[1:] < indptr[:-1]).any():
         raise _malformed("indptr must start at 0, never fall, and have one entry more than there are rows or columns")
-    if len(indices) != len(X.data) or indptr[-1] > len(indices):
+    if X.data.shape != (len(indices), *getattr(X, "blocksize", ())) or indptr[-1] > len(indices):
         raise _malformed("data, indices and indptr disagree about the number of entries")
     in_range, is_rising = _survey(readonly(indptr), readonly(indices), int(n_minor))
     if not in_range:

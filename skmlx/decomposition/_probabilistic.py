@@ -14,6 +14,7 @@ from skmlx._base.estimator import N_JOBS, all_or_nothing
 from skmlx._base.inputs import check_features, draw_seed
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
+from skmlx._base.ranges import SUSPECT_VARIANCE, finite_result, refuse_tiny_spread
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
 from skmlx._engines.scaling.moments import column_moments
 from skmlx._engines.spectra.direct import with_fixed_signs
@@ -107,9 +108,12 @@ class ProbabilisticPCA(BaseProjection):
             raise ValueError(f"Columns {np.flatnonzero(moments.weight == 0).tolist()} have no values. Drop them.")
         if not np.isfinite(total := moments.squares.sum() / n):
             raise ValueError("The variances of X are too large for float64. Rescale X.")
+        if total < SUSPECT_VARIANCE:
+            refuse_tiny_spread(np.where(np.isnan(X), moments.mean, X), "X")
         require_memory(8 * (_MOST_TASKS + 8) * d * (q + 1) ** 2, "The M step", "Use fewer components.")
         filled = Centred(np.nan_to_num(X - moments.mean, copy=False), None, total, thread_count(self.n_jobs))
         values, vectors = randomized(filled, q, 10, 4, "auto", np.random.RandomState(seed % 2**32))
+        vectors = with_fixed_signs(vectors, vectors.dtype)  # or the draws would depend on the unit of X
         variances, least = values**2 / n, _LEAST_NOISE * (total / d or 1)
         noise = max((total - variances.sum()) / (d - q) if q < d else variances[-1] / 2, least)
         return Model(moments.mean, vectors.T * np.sqrt(np.maximum(variances - noise, noise / 100)), noise), least
@@ -167,9 +171,8 @@ class ProbabilisticPCA(BaseProjection):
             return answer(X[start:stop], model.posterior(X[start:stop]))
 
         with single_threaded_blas():
-            return np.concatenate(
-                run_chunks(part, len(X), model.rows_per_run, thread_count(self.n_jobs)), dtype=X.dtype
-            )
+            parts = run_chunks(part, len(X), model.rows_per_run, thread_count(self.n_jobs))
+        return finite_result(self, np.concatenate(parts, dtype=X.dtype))
 
     def transform(self, X: Any) -> Array:
         """Each row's expected z, given the entries that it has."""

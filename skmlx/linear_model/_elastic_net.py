@@ -12,6 +12,7 @@ from sklearn.utils import metadata_routing
 
 from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_matrix, check_target, check_weights, draw_seed
+from skmlx._base.ranges import refuse_tiny_spread
 from skmlx._base.sharing import PathLostError, Sharing, SharingMixin
 from skmlx._base.sklearn_private import StrOptions, fit_context
 from skmlx._base.sparse_output import csr_type
@@ -42,7 +43,7 @@ def alpha_grid(
     if l1_ratio == 0:
         raise ValueError("Automatic alpha grid generation is not supported for l1_ratio=0. Pass a list as alphas.")
     largest = problem.strongest_useful_l1(positive) / l1_ratio
-    if largest <= 1e-15 * problem.target_square / problem.mass or not largest:
+    if not largest:
         return np.full(alphas, np.finfo(float).resolution)
     return np.geomspace(largest, largest * eps, alphas)
 
@@ -257,6 +258,7 @@ class ElasticNet(SharingMixin, MultiOutputMixin, BaseElasticNet):
         """Fit to one target or several. `check_input=False` allows the checks to be skipped, but they are cheap."""
         design = self._design(X, formats=("csc", "csr"))
         y = check_target(self, y, design.n_rows, numeric=True, multi_output=True)
+        refuse_tiny_spread(y, "y")
         targets, weights = y.reshape(len(y), -1), check_weights(sample_weight, design.X)
         n_targets, settings = targets.shape[1], self._settings(is_final=True)
         with self._solving(design):

@@ -12,6 +12,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_target, check_weights
 from skmlx._base.progress import progress
+from skmlx._base.ranges import refuse_tiny_spread
 from skmlx._base.sklearn_private import fit_context
 from skmlx._engines.linear.lasso import Outcome
 from skmlx._engines.linear.lasso_path import CrossValidation
@@ -46,6 +47,8 @@ class BaseElasticNetCV(BaseElasticNet):
             raise ValueError(f"l1_ratio must hold numbers from 0 to 1; got {ratios}.")
         design = self._design(X)
         y, weights = check_target(self, y, design.n_rows, numeric=True), check_weights(sample_weight, design.X)
+        refuse_tiny_spread(design.X, "X")
+        refuse_tiny_spread(y, "y")
         folds, settings = make_folds(self.cv, design.X, y, routed), self._settings(is_final=False)
         with self._solving(design):
             use_gram = self._uses_gram(design, weights, 100)

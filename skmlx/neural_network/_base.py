@@ -17,6 +17,7 @@ from skmlx._base.estimator import N_JOBS, Estimator, all_or_nothing
 from skmlx._base.inputs import check_features, check_weights
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
+from skmlx._base.ranges import finite_result
 from skmlx._base.sklearn_private import Interval, Options, StrOptions, fit_context
 from skmlx._engines.perceptron.activations import ACTIVATIONS, raw_outputs
 from skmlx._engines.perceptron.state import ADAM, MOMENTUM, NESTEROV, Network, Optimiser, new_network, unpack
@@ -93,7 +94,8 @@ class BaseMLP(Estimator, abc.ABC):
 
     def _raw(self, X: Any) -> Array:
         X = check_features(self, X, reset=False, accept_sparse=("csr",))
-        return raw_outputs(X, self.coefs_, self.intercepts_, ACTIVATIONS[self.activation], thread_count(self.n_jobs))
+        raw = raw_outputs(X, self.coefs_, self.intercepts_, ACTIVATIONS[self.activation], thread_count(self.n_jobs))
+        return finite_result(self, raw)
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

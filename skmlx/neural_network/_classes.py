@@ -79,7 +79,7 @@ def _check_y(estimator: BaseMLP, y: Any, n_rows: int, *, numeric: bool) -> Array
 
 
 class MLPClassifier(ClassifierMixin, BaseMLP):
-    __doc__ = f"""A feed-forward network that minimises cross-entropy. A matrix of zeros and ones is a multi-label y.
+    __doc__ = f"""A feed-forward network that minimises cross-entropy. A multi-label y has 0 and 1, or -1 and 1.
 
     Parameters
     ----------{_SHARED_DOC}
@@ -88,7 +88,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     """
     loss = "log_loss"
     classes_: Array
-    _has_sparse_labels = False
+    _has_sparse_labels, _absent_label = False, 0
 
     def __init__(
         self,
@@ -130,9 +130,13 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             self._has_sparse_labels = sparse.issparse(y)
         y = _check_y(self, y, n_rows, numeric=False)
         if y.ndim == 2:
-            if (kind := type_of_target(y)) != "multilabel-indicator" or not np.isin(y, (0, 1)).all():
-                raise ValueError(f"Unknown label type: {kind}. A y with several columns must hold zeros and ones.")
-            found, targets = np.arange(y.shape[1]), y
+            if (kind := type_of_target(y)) != "multilabel-indicator" or not np.isin(y, (-1, 0, 1)).all():
+                raise ValueError(
+                    f"Unknown label type: {kind}. A y with several columns must hold 0 and 1, or -1 and 1."
+                )
+            if reset or y.min() < 0:
+                self._absent_label = int(min(y.min(), 0))
+            found, targets = np.arange(y.shape[1]), (y > 0).astype(np.int64)
         else:
             found, numbers = encode_labels(y) if classes is None else (classes, class_numbers(y, classes))
             targets = numbers[:, None]
@@ -160,10 +164,11 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return self._train(X, y, sample_weight, declared_classes(self, classes), is_partial=True)
 
     def predict(self, X: Any) -> Array:
-        """Each row's likeliest class; for a multi-label model, a zero or a one for each label, sparse if y was."""
+        """Each row's likeliest class; for a multi-label model, a matrix in the form that y had."""
         decisions = self._decisions(self._raw(X))
         if decisions.shape[1] == 1:
             return self.classes_.take(decisions[:, 0], mode="clip")
+        decisions = np.where(decisions, 1, self._absent_label)
         return csr_type()(decisions) if self._has_sparse_labels else decisions
 
     def predict_proba(self, X: Any) -> Array:

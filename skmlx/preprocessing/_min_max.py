@@ -89,6 +89,8 @@ class MinMaxScaler(BaseScaler):
         extent = greatest.astype(np.float64) - least
         if np.isinf(extent).any():
             raise ValueError(f"The range of column {np.nanargmax(extent)} overflows float64. Divide it by a constant.")
+        if (is_tiny := (extent > 0) & (extent < 1e-300)).any():  # its inverse is the scale
+            raise ValueError(f"The range of column {is_tiny.argmax()} underflows float64. Multiply it by a constant.")
         self.data_min_, self.data_max_, self.n_samples_seen_ = least, greatest, seen + len(X)
         self.data_range_ = greatest - least
 

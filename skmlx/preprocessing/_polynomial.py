@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from skmlx._base.estimator import N_JOBS, Estimator, all_or_nothing
 from skmlx._base.inputs import check_features, check_names, check_width
 from skmlx._base.memory import require_memory
+from skmlx._base.ranges import finite_result
 from skmlx._base.sklearn_private import Interval, StrOptions, check_feature_names_in, fit_context
 from skmlx._base.sparse_output import csr_type
 from skmlx._engines.scaling.polynomial import Terms, expand_dense, expand_sparse, sparse_row_sizes
@@ -105,12 +106,21 @@ class PolynomialFeatures(TransformerMixin, Estimator):
         if not sparse.issparse(X):
             scratch = min(len(X), 9 * n_threads) * terms.up_to(terms.highest, X.shape[1]) if terms.lowest > 1 else 0
             require_memory((shape[0] * shape[1] + scratch) * X.itemsize, purpose, _WAY_OUT)
-            return expand_dense(X, terms, self.order, n_threads)
+            expanded = expand_dense(X, terms, self.order, n_threads)
+            return finite_result(self, expanded) if self._may_overflow(X) else expanded
         rows = X.tocsr()
         sizes = sparse_row_sizes(rows, terms)
         scratch = n_threads * terms.up_to(terms.highest, int(np.diff(rows.indptr).max()))
         require_memory(16 * (sizes.sum() + scratch + (X.format == "csc") * shape[1]), purpose, _WAY_OUT)
-        return csr_type()(expand_sparse(rows, terms, sizes, n_threads), shape=shape).asformat(X.format)
+        expanded = csr_type()(expand_sparse(rows, terms, sizes, n_threads), shape=shape)
+        if self._may_overflow(X.data):
+            finite_result(self, expanded.data)
+        return expanded.asformat(X.format)
+
+    def _may_overflow(self, values: Array) -> bool:
+        """It is quicker to bound the products than to read them."""
+        largest = (3e38 if values.itemsize == 4 else 1e308) ** (1 / max(self._terms.highest, 1))
+        return max(values.max(initial=0), -values.min(initial=0)) > largest
 
     @property
     def powers_(self) -> Array:

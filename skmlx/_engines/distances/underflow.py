@@ -18,11 +18,11 @@ def _spread(X: Any) -> float:
         return float((X.max(axis=0) - X.min(axis=0)).max())
 
 
-def refuse_underflow(formula: Formula, X: Any) -> None:
+def refuse_underflow(formula: Formula, X: Any, name: str = "X") -> None:
     power = 2 if isinstance(formula, Euclidean) else getattr(formula, "p", 1)
     least = math.pow(10, _LEAST_EXPONENT / power) if power > 1 else 0
     if _spread(X if sparse.issparse(X) else X[:16]) < least and 0 < (spread := _spread(X)) < least:
         raise ValueError(
             f"The rows differ by at most {spread:.3g}, which to the power {power:g} is too small for float64. "
-            "Rescale X."
+            f"Rescale {name}."
         )

@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
@@ -107,6 +108,9 @@ class TfidfTransformer(OneToOneFeatureMixin, TransformerMixin, Estimator, auto_w
             counts = check_features(self, X, reset=False, accept_sparse=("csr",))
         if self.sublinear_tf and counts.min() < 0:
             raise ValueError("X has a negative count, which has no logarithm. Set sublinear_tf=False.")
+        values = counts.data if sparse.issparse(counts) else counts
+        if max(values.max(initial=0), -values.min(initial=0)) > (1e35 if values.itemsize == 4 else 1e150):
+            raise ValueError(f"X has counts so large that their weights overflow {values.dtype}. Rescale X.")
         if copy or getattr(counts, "format", None) != "csr" or not counts.data.flags.writeable:
             return self._weigh(csr_type()(counts, copy=True), self.n_jobs)
         counts = self._weigh(csr_type()(counts), self.n_jobs)
