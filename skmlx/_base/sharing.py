@@ -43,6 +43,8 @@ class Shelf:
 
 
 def _same(this: Any, that: Any) -> bool:
+    if this is that:
+        return True
     if isinstance(this, np.ndarray) or isinstance(that, np.ndarray):
         return np.array_equal(this, that)
     return bool(this == that or (this != this and that != that))

@@ -166,6 +166,15 @@ def test_a_failure_touches_only_its_candidate():
         GridSearchCV(chain(), {"last__beta": [1, 2]}).fit(X, y)
 
 
+@pytest.mark.parametrize("scoring", ["r2", "neg_mean_squared_error", "accuracy"])
+@pytest.mark.parametrize(
+    "targets", [y_real, y_real.astype(np.float32), y[:120], pd.Series(y_real), np.c_[y_real, y_real]]
+)
+def test_named_scorers_to_the_last_bit(scoring, targets):
+    compare(Ridge(), {"alpha": ALPHAS}, X_real, targets, scoring=scoring, error_score=-1)
+    compare(RidgeClassifier(), {"alpha": ALPHAS}, scoring=scoring)
+
+
 def test_random_draws_and_a_refit_function():
     options = dict(n_iter=6, cv=2, random_state=0, refit=lambda results: int(results["mean_test_score"].argmin()))
     draws = {"alpha": stats.loguniform(1e-2, 1e3), "fit_intercept": [True, False]}

@@ -6,13 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
 
 from skmlx import ensemble, kernel_ridge, linear_model, neighbors, svm, tree
 from skmlx._base.sharing import Shelf
+from skmlx._engines.boosting.binning import Binner
+from skmlx._engines.boosting.driver import Boosting
 from skmlx._engines.exact.forest import Nursery
 from skmlx._engines.linear.design import Design
-from skmlx.model_selection import GridSearchCV
+from skmlx.model_selection import GridSearchCV, _fold
 from skmlx.neighbors._search import Search
 from skmlx.svm import _kernel_base
 from skmlx.tree import _base as tree_base
@@ -145,6 +148,45 @@ def test_trees_share_only_ranks_that_suit_them():
 def test_gradient_boosting_with_subsamples_and_early_stopping():
     grid = {"n_estimators": [2, 25, 12], "subsample": [1.0, 0.5], "n_iter_no_change": [None, 1], "random_state": [0, 1]}
     compare(ensemble.GradientBoostingClassifier(learning_rate=0.5, max_depth=2), grid, scoring=fingerprint)
+
+
+def test_histogram_boosting_with_early_stopping():
+    grid = {"max_iter": [2, 25, 6], "early_stopping": [False, True], "random_state": [0, 1], "max_bins": [8, 255]}
+    model = ensemble.HistGradientBoostingClassifier(learning_rate=0.5, n_iter_no_change=3, min_samples_leaf=5)
+    compare(model, grid, FRAME, scoring=fingerprint)
+    grid = {"monotonic_cst": [None, [1] * 8], "max_depth": [2, 3]}
+    compare(ensemble.HistGradientBoostingRegressor(max_iter=3), grid, scoring=fingerprint)
+
+
+@pytest.mark.parametrize("metric", ["auc", "logloss"])
+def test_xgboost_with_an_eval_set(metric):
+    grid = {"n_estimators": [0, 2, 4, 30], "early_stopping_rounds": [None, 3], "missing": [np.nan, 0.0]}
+    model = ensemble.XGBClassifier(subsample=0.7, eval_metric=metric, random_state=0)
+    params = {"eval_set": [(X[:40].round(), y[:40] > 0)], "verbose": False}
+    compare(model, grid, X.round(), y > 0, params=params, scoring=fingerprint)
+
+
+@pytest.mark.parametrize(
+    ("model", "rounds"),
+    [(ensemble.HistGradientBoostingRegressor(), "max_iter"), (ensemble.XGBRegressor(), "n_estimators")],
+)
+def test_one_binning_and_one_run_of_rounds(model, rounds, monkeypatch):
+    binned, added = count_calls(monkeypatch, Binner, "bin"), count_calls(monkeypatch, Boosting, "add_round")
+    run(model, {rounds: [2, 5, 3], "learning_rate": [0.1, 0.3]})
+    assert (len(binned), len(added)) == (2, 2 * 2 * 5)
+
+
+def test_fits_that_run_abreast(monkeypatch):
+    monkeypatch.setattr(_fold, "_LEAST_ABREAST", 0)
+    grid = {"alpha": [1e-4, 1e-3, -1, 1e-2], "loss": ["hinge", "log_loss"]}
+    compare(linear_model.SGDClassifier(random_state=0, n_jobs=3), grid, scoring=fingerprint)
+    scores = []
+    for n_jobs in (1, 3):
+        np.random.seed(0)  # noqa: NPY002
+        search = GridSearchCV(linear_model.SGDClassifier(n_jobs=n_jobs), grid, scoring=fingerprint, error_score=0)
+        with pytest.warns(FitFailedWarning):
+            scores.append(search.fit(X, y).cv_results_["mean_test_score"].tolist())
+    assert scores[0] == scores[1]
 
 
 def test_a_subclass_that_changes_a_method_takes_the_ordinary_route(monkeypatch):

@@ -2,6 +2,8 @@
 
 import itertools
 import math
+from collections.abc import Callable
+from typing import Any
 import operator
 
 import numpy as np
@@ -63,10 +65,12 @@ class BinnedDataset:
 
 
 class CpuTrainer:
-    def __init__(self, dataset: Dataset, edges: Edges, problem: Problem) -> None:
+    def __init__(self, dataset: Dataset, edges: Edges, problem: Problem, keep: Callable[..., Any]) -> None:
         self._binner = Binner(edges, problem.constraints.monotone, problem.missing, problem.n_threads)
         self._problem, self.features = problem, self._binner.features
-        self.training = BinnedDataset(data := self._binner.bin(dataset.X, dataset.rows), dataset, problem)
+        conditions = *edges, dataset.rows, problem.constraints.monotone, problem.missing
+        data = keep("bins", lambda: self._binner.bin(dataset.X, dataset.rows), *conditions)
+        self.training = BinnedDataset(data, dataset, problem)
         self._watched: list[BinnedDataset] = []
         self._trees: list[GrownTree] = []
 

@@ -1,6 +1,7 @@
 """The outer loop of boosting, the same on every device and on a cluster."""
 
 import hashlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -40,24 +41,38 @@ def _sample(dataset: Dataset | Remote, seed: int) -> tuple[Any, Array | None, Ar
     return X, rows, None if weights is None else devices.to_host(weights)
 
 
-class Boosting:
-    """Bins the data, then adds rounds of trees on request. A tree depends on the seed and its round's number."""
+def _afresh(name: str, build: Callable[[], Any], *conditions: Any) -> Any:
+    return build()
 
-    def __init__(self, dataset: Dataset | Remote, problem: Problem, seed: int, device: str = "cpu") -> None:
+
+class Boosting:
+    """Bins the data, then adds rounds of trees on request. A tree depends on the seed and its round's number.
+
+    `keep(name, build, *conditions)` may return what it built for an earlier fit on this X under equal conditions.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset | Remote,
+        problem: Problem,
+        seed: int,
+        device: str = "cpu",
+        keep: Callable[..., Any] = _afresh,
+    ) -> None:
         self._problem, self._seed = problem, seed
         if problem.constraints.monotone[problem.n_categories >= 0].any():
             raise ValueError("Categorical features cannot have monotonic constraints.")
         X, rows, weights = _sample(dataset, seed)
-        self._edges = find_edges(
-            X, rows, weights, problem.n_categories, problem.max_bins, problem.missing, problem.n_threads
-        )
+        how = rows, weights, problem.n_categories, problem.max_bins, problem.missing
+        keep = _afresh if isinstance(dataset, Remote) or devices.is_device_array(dataset.X) else keep  # X is a sample
+        self._edges = keep("edges", lambda: find_edges(X, *how, problem.n_threads), *how)
         self._trainer: Trainer
         if isinstance(dataset, Remote):
             from skmlx._engines.boosting.cluster import ClusterTrainer
 
             self._trainer = ClusterTrainer(dataset, self._edges, problem, X)
         elif device == "cpu":
-            self._trainer = CpuTrainer(dataset, self._edges, problem)
+            self._trainer = CpuTrainer(dataset, self._edges, problem, keep)
         else:
             from skmlx._engines.boosting.gpu.trainer import GpuTrainer
 

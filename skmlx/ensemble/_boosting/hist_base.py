@@ -33,6 +33,7 @@ from skmlx.ensemble._boosting.base import (
     weighty_rows,
 )
 from skmlx.ensemble._boosting.hist_losses import CompiledLoss, resolve_loss
+from skmlx.ensemble._boosting.prefixes import HistPrefixMixin
 from skmlx.ensemble._boosting.validation_split import validation_split
 
 _AUTO_STOPPING_ROWS = 10_000  # `early_stopping="auto"` is on above this; scorers see this many training rows
@@ -43,7 +44,7 @@ def _features_of(X: Any, dataset: Dataset, chosen: Array) -> Any:
     return _safe_indexing(indexable(X)[0], chosen if dataset.rows is None else dataset.rows[chosen])
 
 
-class BaseHistBooster(BaseBooster):
+class BaseHistBooster(HistPrefixMixin, BaseBooster):
     _fits_remote_rows = True
     _parameter_constraints: dict[str, Any] = {
         "learning_rate": [Interval(Real, 0, None, closed="neither")],
@@ -149,7 +150,7 @@ class BaseHistBooster(BaseBooster):
             return make_dataset(X, rows, y, weights, raw)
 
         training = dataset(features, rows, targets, weights)
-        boosting = Boosting(training, self._problem(loss), self._seed, self.device)
+        boosting = Boosting(training, self._problem(loss), self._seed, self.device, self._shelf.keep)
         scorers = {}
         if self.do_early_stopping_:
             scorers["train_score_"] = self._scorer(X, training, boosting.training, _AUTO_STOPPING_ROWS)

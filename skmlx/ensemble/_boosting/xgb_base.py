@@ -21,6 +21,7 @@ from skmlx._math.losses import SOFTMAX, Loss
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import each
 from skmlx.ensemble._boosting.base import at_rows, make_dataset, model_attributes, weighty_rows
+from skmlx.ensemble._boosting.prefixes import XGBPrefixMixin
 from skmlx.ensemble._boosting.xgb_files.base import BaseSavable
 from skmlx.ensemble._boosting.xgb_metrics import Evaluation, resolve_metrics
 from skmlx.ensemble._boosting.xgb_objectives import Objective, repeated_for_outputs, resolve_objective
@@ -44,7 +45,7 @@ _COLUMN_RECORDS = (
 )
 
 
-class BaseXGBooster(BaseSavable):
+class BaseXGBooster(XGBPrefixMixin, BaseSavable):
     _fits_remote_rows = True
     _parameter_constraints = CONSTRAINTS
     _records = BaseSavable._records | {"_loss": Loss}
@@ -157,7 +158,8 @@ class BaseXGBooster(BaseSavable):
             self._n_threads(),
         )
         training = dataset(features, targets, weights, base_margin)
-        boosting, watched = Boosting(training, problem, draw_seed(options["random_state"]), options["device"]), []
+        seed, watched = draw_seed(options["random_state"]), []
+        boosting = Boosting(training, problem, seed, options["device"], self._shelf.keep)
         for X_eval, y_eval, weights_eval, margin in eval_set:
             if X_eval is X and y_eval is y and weights_eval is sample_weight and margin is base_margin:
                 watched.append((training, boosting.training))
