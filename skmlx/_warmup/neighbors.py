@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmlx.neighbors import NearestNeighbors
+from skmlx.neighbors import KNeighborsClassifier, NearestNeighbors
 
 
 def exercise() -> None:
@@ -19,5 +19,6 @@ def exercise() -> None:
                 model = NearestNeighbors(algorithm=algorithm).set_params(**parameters).fit(X)
                 model.kneighbors(X[:2])
                 model.radius_neighbors(X[:2], np.inf)
+    KNeighborsClassifier().fit(rows, rows[:, 0] > 0.5).predict(rows[:2])
     NearestNeighbors().fit(rows).kneighbors()  # enough queries to be sorted
     NearestNeighbors().fit(rows.reshape(-1, 384))  # wide enough for stages

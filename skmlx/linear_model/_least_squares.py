@@ -15,7 +15,7 @@ from sklearn.utils.multiclass import is_multilabel
 from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_target, check_weights, encode_labels
 from skmlx._base.memory import require_memory
-from skmlx._base.sharing import Sharing, SharingMixin
+from skmlx._base.sharing import Sharing, SharingMixin, Shelf
 from skmlx._base.sklearn_private import StrOptions, fit_context
 from skmlx._engines.linear.conjugate_gradient import solve_iteratively
 from skmlx._engines.linear.design import Design
@@ -72,8 +72,8 @@ class BaseLeastSquares(SharingMixin, BaseLinear):
         max_iter = max_iter or max(1000, 10 * min(design.X.shape))
         with self._solving(design, threaded_blas=is_direct and is_large(design)):
             if is_direct:
-                new_problem = functools.partial(LeastSquares, design, targets, weights, self.fit_intercept)
-                problem = self._shelf.keep("problem", new_problem, weights, self.fit_intercept)
+                shelf, how = self._shelf, (weights, self.fit_intercept)
+                problem = shelf.keep("problem", lambda: LeastSquares(design, targets, *how, shelf.n_users), *how)
                 coef, n_iter = problem.solve(alphas, self.positive), np.ones(len(alphas), np.int32)
             elif self.positive:
                 coef, n_iter = self._descend(design, targets, weights, alphas, max_iter)
@@ -201,10 +201,25 @@ class BaseRidge(BaseLeastSquares):
         is_direct = self.solver in ("svd", "cholesky") or suits_direct_solve(design, alphas, self.positive)
         if self.solver in _ITERATIVE_SOLVERS and (self.max_iter or design.gram_order >= _LARGE_FACTORISATION):
             is_direct = False
-        self.n_iter_ = self._solve(design, y, weights, alphas, is_direct, self.max_iter).n_iter
+        _, self.n_iter_, problem = self._solve(design, y, weights, alphas, is_direct, self.max_iter)
+        if self._lent_shelf:
+            self._cached_problem = problem, len(y.shape)
         automatic = "lbfgs" if self.positive else "cholesky" if is_direct else "sparse_cg"
         self.solver_ = automatic if self.solver == "auto" else self.solver
         return self
+
+    def _sharing(self) -> Sharing:
+        return Sharing(groundwork=("fit_intercept", "class_weight"), path="alpha")
+
+    def _fit_shared(self, shelf: Shelf, X: Any, y: Any, **params: Any) -> None:
+        """After a direct solve, another positive alpha needs no look at X or y."""
+        problem, y_ndim = shelf.previous._cached_problem if shelf.previous else (None, 0)
+        if problem is None or not self.alpha > 0:
+            return super()._fit_shared(shelf, X, y, **params)
+        self._take_over(shelf.previous)
+        with self._solving(problem.design, threaded_blas=is_large(problem.design)):
+            coef = problem.solve(np.full(len(self.n_iter_), float(self.alpha)), self.positive)
+        self.coef_, self.intercept_ = regression_attributes(coef, problem.design, y_ndim, self.fit_intercept)
 
 
 class Ridge(MultiOutputMixin, BaseLinearRegressor, BaseRidge):

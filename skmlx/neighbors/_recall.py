@@ -32,4 +32,4 @@ class Recall:
                 return distances, rows
             known = self._known[key] = [part.copy() for part in parts], distances, rows
             self._n_bytes = n_bytes
-        return known[1][:, :k].copy(), known[2][:, :k]
+        return known[1][:, :k], known[2][:, :k]

@@ -13,7 +13,8 @@ from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_target, check_weights, encode_labels
 from skmlx._base.sharing import Sharing, SharingMixin, Shelf
 from skmlx._base.sklearn_private import StrOptions, fit_context
-from skmlx._runtime.jit import Array
+from skmlx._engines.distances.votes import add_votes
+from skmlx._runtime.jit import Array, readonly
 from skmlx.neighbors._base import BaseNeighbors
 from skmlx.neighbors._recall import Recall
 
@@ -29,12 +30,14 @@ def _say(weights: Any, distances: Array) -> Array:
     if weights is None or weights == "uniform":
         return np.ones(distances.shape)
     if callable(weights):
-        say = np.asarray(weights(distances), np.float64)
+        say = np.asarray(weights(distances.copy()), np.float64)  # a search's other candidates read them too
         if say.shape != distances.shape:
             raise ValueError(f"weights must return an array of shape {distances.shape}, but it returned {say.shape}.")
     else:
         with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
             say = 1 / distances if weights == "distance" else np.exp(distances[:, :1] - distances)
+        if np.isfinite(say).all() and np.isfinite(distances[:, 0]).all():
+            return say
         say[np.isnan(say)] = 0  # an undefined distance has no say, unless all are undefined
         say[~np.isfinite(distances[:, 0])] = 1
     infinite = np.isinf(say)  # rows that coincide with the query decide alone
@@ -197,9 +200,10 @@ class KNeighborsClassifier(ClassifierMixin, BaseVoter):
         def tally(rows: Array, say: Array) -> list[Array]:
             decisions = []
             for classes, labels in zip(every_classes, self._labels, strict=True):
-                cells = labels[rows] + len(classes) * np.arange(len(rows))[:, None]
-                votes = np.bincount(cells.ravel(), say.ravel(), len(rows) * len(classes))
-                decisions.append(decision(votes.reshape(len(rows), -1), classes))
+                votes = np.zeros((len(rows), len(classes)))
+                if not add_votes(*(readonly(np.ascontiguousarray(each)) for each in (rows, say, labels)), votes):
+                    raise ValueError("classes_ no longer matches the labels of the training rows. Fit again.")
+                decisions.append(decision(votes, classes))
             return decisions
 
         return self._poll(X, tally, lambda _: max(map(len, every_classes)))

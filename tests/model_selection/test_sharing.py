@@ -15,6 +15,7 @@ from skmlx._engines.boosting.binning import Binner
 from skmlx._engines.boosting.driver import Boosting
 from skmlx._engines.exact.forest import Nursery
 from skmlx._engines.linear.design import Design
+from skmlx._engines.linear.tridiagonal import Tridiagonal
 from skmlx.model_selection import GridSearchCV, _fold
 from skmlx.neighbors._search import Search
 from skmlx.svm import _kernel_base
@@ -75,6 +76,17 @@ def test_one_neighbour_query_for_each_fold(monkeypatch):
 def test_ridge(rows):
     grid = {"alpha": [0, 1e-3, 50, [2, 300]], "fit_intercept": [True, False], "positive": [False, True]}
     compare(linear_model.Ridge(), grid, rows, np.c_[y_real, y_real**2], scoring=fingerprint)
+
+
+@pytest.mark.parametrize("shape", [(260, 105), (220, 130)])
+@pytest.mark.parametrize("unit", [1, 1e6])
+def test_many_ridges_share_one_reduction(shape, unit, monkeypatch):
+    rows = np.random.default_rng(0).normal(size=shape)
+    targets, rows[:, 0] = rows[:, :9] @ rng.normal(size=(9, 2)) + rng.normal(size=(len(rows), 2)), unit * rows[:, 0]
+    reductions = count_calls(monkeypatch, Tridiagonal, "__init__")
+    params = {"sample_weight": rng.uniform(0.5, 2, len(rows))}
+    compare(linear_model.Ridge(), {"alpha": [0, *np.logspace(-1, 3, 8)]}, rows, targets, params=params, rtol=1e-11)
+    assert len(reductions) == 2
 
 
 def test_class_weights_keep_their_own_gram_matrix():

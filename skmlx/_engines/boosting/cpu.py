@@ -2,9 +2,9 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
-import operator
 
 import numpy as np
 

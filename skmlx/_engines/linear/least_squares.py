@@ -7,6 +7,7 @@ root of full rank by stable steps, and the solution is refined against the data 
 import contextlib
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import linalg, optimize
@@ -15,12 +16,14 @@ from skmlx._engines.linear.design import Design, NonFiniteError
 from skmlx._engines.linear.exact_gradient import add_pairs, residual_correlations
 from skmlx._engines.linear.factors import Cholesky, RidgeOfRoot, Root, definite_cholesky, triangle_of, truncated_root
 from skmlx._engines.linear.scatter import Scatter
+from skmlx._engines.linear.tridiagonal import Shifted, Tridiagonal, repays_reducing
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import merged, total
 
 _EPSILON = float(np.finfo(float).eps)
 # Bounds on the relative error that needs no refinement. Unpenalised coefficients are read as measurements.
 _ACCEPTED_ERROR, _ACCEPTED_RIDGE_ERROR = 1e-11, 1e-8
+_REDUCED_ERROR = 1e-9  # of a solve by the reduction that many ridges share
 _REFINABLE_ERROR = 1e-6  # up to here, the Gram matrix is accurate enough to refine with
 _MOST_SWAMPING = 1e-4  # about ten times the error that it leaves in predictions
 _FLOAT32_CONDITION = 1e3
@@ -64,9 +67,13 @@ def _accurate_scatter(design: Design, targets: Array, weights: Array | None, cen
 
 
 class LeastSquares:
-    """Minimises `sum(weights * (targets - X @ w - b) ** 2) + alpha * |w|^2`; b is zero unless `centre`."""
+    """Minimises `sum(weights * (targets - X @ w - b) ** 2) + alpha * |w|^2`; b is zero unless `centre`.
 
-    def __init__(self, design: Design, targets: Array, weights: Array | None, centre: bool) -> None:
+    `n_ridges` is how many alphas it can expect.
+    """
+
+    def __init__(self, design: Design, targets: Array, weights: Array | None, centre: bool, n_ridges: int = 1) -> None:
+        self._n_ridges = n_ridges
         self.design, self.targets, self.weights, self.centre = design, targets, weights, centre
         self.is_wide = design.gram_order < design.n_columns
         self.may_be_dense = not design.is_sparse or design.n_rows * design.n_columns <= _LARGEST_DENSIFIED
@@ -132,8 +139,28 @@ class LeastSquares:
         """Whether the weakest direction of a Gram matrix is within reach of the rounding of X."""
         return 10 * condition * self._gram_noise**2 > 1
 
+    @functools.cached_property
+    def _system(self) -> Array:
+        """The matrix that a ridge is added to."""
+        if not (self.is_wide and self.centre):
+            return self.gram()
+        gram, roots = self.row_products, self.root_weights
+        # Centring leaves one null direction, in which the targets have nothing either.
+        return gram + np.outer(roots, roots) * (gram.trace() / self.mass / len(gram))
+
+    @functools.cached_property
+    def _reduction(self) -> Tridiagonal:
+        return Tridiagonal(self._system)
+
+    def _factorise(self, alpha: float) -> Any:
+        if alpha and repays_reducing(len(self._system), self._n_ridges):
+            shifted = Shifted(self._reduction, alpha)
+            if _EPSILON * shifted.condition() <= _REDUCED_ERROR:
+                return shifted
+        return Cholesky(self._system, alpha)
+
     def _solve_tall(self, alpha: float, chosen: Array) -> Array:
-        factors = Cholesky(self._gram, alpha)
+        factors = self._factorise(alpha)
         condition = factors.condition()
         error = _EPSILON * condition
         if error > _REFINABLE_ERROR or (not alpha and self._may_be_rounding(condition)):
@@ -144,12 +171,10 @@ class LeastSquares:
         return self._refine(coef, alpha, chosen, factors.solve, error)
 
     def _solve_wide(self, alpha: float, chosen: Array) -> Array:
-        gram, roots = self.row_products, self.root_weights
-        if self.centre:  # centring leaves one null direction, in which the targets have nothing either
-            gram = gram + np.outer(roots, roots) * (gram.trace() / self.mass / len(gram))
+        gram, roots = self._system, self.root_weights
         if not (alpha or gram.diagonal().all()):
             return self._solve_root(alpha, chosen)
-        condition = (factors := Cholesky(gram, alpha)).condition()
+        condition = (factors := self._factorise(alpha)).condition()
         if _EPSILON * condition > _ACCEPTED_RIDGE_ERROR or (not alpha and self._may_be_rounding(condition)):
             if self.may_be_dense:
                 return self._solve_root(alpha, chosen)
