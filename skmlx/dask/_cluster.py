@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import cloudpickle
-from distributed import Client
+from distributed import Client, LocalCluster
 
 from skmlx._runtime.remote import ByPiece, Function, Remote
 from skmlx.dask._host import Held, Host, Own, Request, StateLostError
@@ -30,14 +30,17 @@ class ActorCluster:
             for worker, share in shares.items()
         }
         self._hosts = results_of(client, self._futures)
+        # Dask relays calls through the scheduler in case the workers are out of reach, which local ones never are.
+        self._was_direct = client.direct_to_workers
+        client.direct_to_workers = self._was_direct or isinstance(client.cluster, LocalCluster)
 
     def table(self, name: str) -> Remote:
         return Remote(self, name, sorted(cut.piece for cut in self._cuts if cut.table == name))
 
     def close(self) -> None:
-        """Free the workers' memory, even if a traceback still refers to this object."""
-        self._hosts.clear()
-        self._futures.clear()
+        """Free the workers' memory, even if a traceback still refers to the actors."""
+        self._client.direct_to_workers = self._was_direct
+        self._client.cancel(list(self._futures.values()))
 
     def keep(self, function: Function, args: Sequence[Any], pieces: list[int]) -> int:
         self._ask(function, args, pieces, keep_as=(key := next(self._keys)))

@@ -12,7 +12,7 @@ import numpy as np
 from distributed import Client, Future, wait
 
 from skmlx.dask._host import Cut
-from skmlx.dask._tables import Outline, blocks_of, joined, outline, rows_between
+from skmlx.dask._tables import Outline, as_partition, blocks_of, joined, outline, rows_between
 
 SECONDS_BETWEEN_CHECKS = 0.25
 _FEWEST_ROWS_FOR_A_THREAD = 4096
@@ -63,7 +63,7 @@ def _persisted(client: Client, tables: dict[str, Any]) -> dict[str, _Table]:
     partitions = {name: list(itertools.islice(futures, len(own))) for name, own in blocks.items()}
     outlines = client.gather({name: client.map(outline, own) for name, own in partitions.items()})
     for name in tables.keys() - partitions.keys():
-        partitions[name] = [tables[name] if hasattr(tables[name], "shape") else np.asarray(tables[name])]
+        partitions[name] = [as_partition(tables[name])]
         outlines[name] = [outline(partitions[name][0])]
     return {name: _Table(partitions[name], _bounds(name, outlines[name])) for name in tables}
 

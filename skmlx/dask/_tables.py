@@ -6,10 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from skmlx._base.frames import is_frame
+
 
 class Outline(NamedTuple):
     n_rows: int
     form: str  # what all the partitions of a table must share
+
+
+def as_partition(table: Any) -> Any:
+    """A table that the client holds, such as a list of targets."""
+    return table if is_frame(table) or sparse.issparse(table) or isinstance(table, pd.Series) else np.asanyarray(table)
 
 
 def outline(part: Any) -> Outline:
