@@ -20,5 +20,7 @@ def exercise() -> None:
     for rows in (X, X.astype(np.float32)):
         for container in (np.array, np.asfortranarray, sparse.csr_array):
             forest.fit(container(rows), y).predict(container(rows))
+    for container in (np.array, sparse.csr_array):  # many splits, among values that float32 merges
+        RandomForestRegressor(12).fit(container(1 + X[:, 1:] * 1e-6), y)
     GradientBoostingClassifier(n_estimators=1).fit(X, y > 0.5)
     GradientBoostingClassifier(n_estimators=1, subsample=0.5).fit(X, y > 0.5)
