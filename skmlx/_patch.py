@@ -12,8 +12,15 @@ from typing import Any
 
 OPTIONAL_MODULES = {"dask"}  # these need an extra, and have no namesakes
 
-# scikit-learn's modules whose default estimator becomes ours. They use it only through its public methods.
-WRAPPERS = ("ensemble._bagging", "ensemble._stacking", "ensemble._weight_boosting", "calibration")
+# scikit-learn's modules whose default or inner estimator becomes ours. They use only its public methods.
+# A public module that imports a namesake must be here, or `all_estimators` lists that name twice.
+WRAPPERS = (
+    "calibration",
+    "discriminant_analysis",
+    "ensemble._bagging",
+    "ensemble._stacking",
+    "ensemble._weight_boosting",
+)
 
 _undo: list[Callable[[], Any]] = []
 
@@ -66,15 +73,23 @@ def patch_sklearn() -> None:
     for path in ("multiprocessing.spawn", "joblib.externals.loky.backend.spawn"):
         spawn = importlib.import_module(path)
         _bind(vars(spawn), "get_preparation_data", functools.partial(_prepare_worker, spawn.get_preparation_data))
+    scorers = sys.modules["sklearn.metrics._scorer"]
+    _bind(vars(scorers), "get_scorer", functools.partial(_refuse_metrics, scorers.get_scorer))
     _retire_workers()
 
 
 def unpatch_sklearn() -> None:
-    """Undo `patch_sklearn`. Names that were imported under the patch keep their meaning."""
-    if _undo:
-        _retire_workers()
+    """Undo `patch_sklearn`. Names that your code imported under the patch keep their meaning."""
+    if not _undo:
+        return
+    _retire_workers()
     while _undo:
         _undo.pop()()
+    # A few of scikit-learn's modules, such as its estimator checks, may have been first imported under the patch.
+    for path, module in list(sys.modules.items()):
+        if path.startswith("sklearn.") and ".tests." not in path:
+            names = vars(module)
+            names.update({name: theirs for _, name, ours, theirs in namesakes() if names.get(name) is ours})
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -91,6 +106,13 @@ def _bind(table: dict[Any, Any], key: Any, value: Any) -> None:
     undo = functools.partial(table.update, {key: table[key]}) if key in table else functools.partial(table.pop, key)
     _undo.append(undo)
     table[key] = value
+
+
+def _refuse_metrics(get_scorer: Callable[[Any], Any], scoring: Any) -> Any:
+    """`check_scoring` tells the slip `scoring=f1_score` by the function's module, and would let ours score NaN."""
+    if any(scoring is ours for _, _, ours, _ in namesakes()):
+        raise ValueError(f"{scoring.__name__} is a metric, not a scorer. Wrap it in `make_scorer`.")
+    return get_scorer(scoring)
 
 
 class _ClassByName:

@@ -22,6 +22,7 @@ from sklearn.datasets import load_iris
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import all_estimators
 from traitlets.config import Config
 
 import skmlx.linear_model
@@ -236,3 +237,9 @@ def test_arguments_mean_the_same_by_position_and_by_name(ours, theirs):
         assert in_order[0][: len(in_order[1])] == in_order[1]
         if not any(p.kind is p.VAR_KEYWORD for p in found):
             assert {p.name for p in expected if p.kind is not p.VAR_KEYWORD} <= {p.name for p in found}
+
+
+def test_all_estimators_lists_each_name_once():
+    names = [name for name, _ in all_estimators()]
+    with patched():
+        assert [name for name, _ in all_estimators()] == names
