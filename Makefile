@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all upstream lint bench
+.PHONY: demo test test-all upstream lint docs bench
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/demo.py
@@ -13,13 +13,18 @@ test-all: .venv/test.installed
 	$(BIN)/pytest -q --disable-warnings -n auto --dist loadscope -m "not gpu"
 
 upstream: .venv/test.installed
-	$(BIN)/pytest -q --disable-warnings -n auto --dist loadscope -m "not gpu" tests/upstream
+	$(BIN)/pytest -q --disable-warnings -n auto --dist loadscope -m "not gpu" -p tests.upstream.reach tests/upstream
 
 lint: .venv/test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/docs.installed .venv/demo.installed .venv/dask.installed
+	rm -rf docs/api
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
+	@echo "Open build/docs/index.html"
 
 # BENCH is a regular expression, as in `make bench BENCH=boosting`.
 bench: .venv/test.installed .venv/bench.installed

@@ -1,12 +1,13 @@
 """Is one model really better than another? Resampling verdicts, beside SciPy's t-tests."""
 
+import tempfile
+
 from scipy import stats
 from sklearn.datasets import make_friedman1
-from sklearn.linear_model import Ridge
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 
-from skmlx.model_selection import bias_variance_decomposition
+from skmlx.linear_model import Ridge
 from skmlx.preprocessing import PolynomialFeatures, StandardScaler
 from skmlx.stats import bootstrap_ci, compare_models, paired_bootstrap_test, permutation_test
 
@@ -21,7 +22,7 @@ linear, cubic = predictions["linear"], predictions["cubic"]
 
 options = {"metric": "mean_squared_error", "n_resamples": 1999, "random_state": 0}
 print(bootstrap_ci(y_test, cubic, **options))
-print(compare_models(y_test, predictions, **options))
+print(comparison := compare_models(y_test, predictions, **options))
 
 # A t-test suits a metric that is a mean over rows. Resampling suits any metric.
 linear_errors, cubic_errors = (linear - y_test) ** 2, (cubic - y_test) ** 2
@@ -39,5 +40,5 @@ offset = stats.ttest_1samp(cubic - y_test, 0)
 print(f"one-sample t, that the residuals average zero: p = {offset.pvalue:.2g}")
 assert offset.pvalue > 0.01
 
-for name, model in models.items():
-    print(name, bias_variance_decomposition(model, X_train, y_train, X_test, y_test, n_rounds=10, random_state=0))
+comparison.plot().figure.savefig(path := f"{tempfile.mkdtemp()}/compare_models.png")
+print("Plot:", path)
