@@ -12,6 +12,7 @@ from sklearn.metrics.pairwise import kernel_metrics, pairwise_kernels
 from skmlx._base.estimator import N_JOBS, Estimator, all_or_nothing
 from skmlx._base.inputs import check_features, check_target, check_weights
 from skmlx._base.memory import require_memory
+from skmlx._base.ranges import finite_result
 from skmlx._base.sharing import Sharing, SharingMixin, has_room_for
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
 from skmlx._engines.kernels.functions import Given, Kernel, Shape, dense, is_better_sparse, kernel_for
@@ -115,7 +116,7 @@ class KernelRidge(SharingMixin, MultiOutputMixin, RegressorMixin, Estimator):
             require_memory(8 * n_rows**2, purpose, "Use SVR, Nystroem features with Ridge, or fewer rows.")
             new_matrix = functools.partial(self._matrix, None if weights is None else roots)
             solution = solve_in_place(self._copier(new_matrix) or new_matrix, alphas, targets)
-        self.dual_coef_ = (roots * solution).reshape(y.shape)
+        self.dual_coef_ = finite_result(self, roots * solution).reshape(y.shape)
         if self.kernel != "precomputed" and self._slopes is None:
             self._expansion()
         return self
@@ -172,7 +173,7 @@ class KernelRidge(SharingMixin, MultiOutputMixin, RegressorMixin, Estimator):
         """The targets of the rows. A precomputed X holds their kernel values with the training rows."""
         X = check_features(self, X, reset=False, accept_sparse=("csr",))
         if self.kernel == "precomputed":
-            return X @ self.dual_coef_
+            return finite_result(self, X @ self.dual_coef_)
         if self._slopes is not None:
-            return X @ self._slopes
+            return finite_result(self, X @ self._slopes)
         return self._expansion().at_rows(X, self._threads())

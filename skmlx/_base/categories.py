@@ -13,6 +13,7 @@ from scipy import sparse
 
 from skmlx._base.frames import column_numbers, frame_columns, is_frame
 from skmlx._base.inputs import check_features, check_matrix, check_names, check_width
+from skmlx._base.ranges import refuse_merged_integers
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import Remote, collect, each, rows_at, unpacked
 
@@ -224,6 +225,7 @@ def fit_table(estimator: Any, X: Any, categorical_features: Any, **checks: Any) 
                 found = zip(*collect(_categories_present, columns, marked), strict=True)
                 known = [_united(next(found)) if is_marked else None for is_marked in marked]
             matrix, categories = unpacked(each(_encode_table, columns, n_rows, marked, known), 2)
+            refuse_merged_integers(X, matrix)
             return check_matrix(matrix, estimator, **checks), known if isinstance(X, Remote) else categories
     return check_features(estimator, X, reset=True, **checks), None
 

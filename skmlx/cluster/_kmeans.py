@@ -17,6 +17,7 @@ from skmlx._base.estimator import DEVICE, N_JOBS, Estimator, all_or_nothing
 from skmlx._base.inputs import check_features, check_matrix, check_weights, require_finite, weighted_rows
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
+from skmlx._base.ranges import SUSPECT_VARIANCE, finite_result
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
 from skmlx._engines.distances.index import BruteIndex
 from skmlx._engines.distances.underflow import refuse_underflow
@@ -32,7 +33,6 @@ from skmlx._runtime.remote import Remote, collect, each, total
 from skmlx._runtime.threads import thread_count
 
 _FEW_PRODUCTS = 2**19  # up to here, plain distances beat setting up the codes
-_SUSPECT_VARIANCE = 1e-200  # above it, squares are far from underflow
 _BATCH_ENTRIES = {"cpu": 2**24, "cuda": 2**28}
 
 
@@ -202,7 +202,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         if not np.isfinite(variance * X.shape[0] * X.shape[1]):
             require_finite(on_host(X), self)
             raise ValueError("The squared distances between the rows are too large for float64. Rescale X.")
-        if variance < _SUSPECT_VARIANCE:
+        if variance < SUSPECT_VARIANCE:
             refuse_underflow(Euclidean(), points.corners() if is_remote else X)
 
         def fitted() -> dict[str, Any]:
@@ -279,7 +279,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         centres, dtype = self._centres_for(rows), np.result_type(rows.dtype, self.cluster_centers_.dtype)
         require_memory(2 * dtype.itemsize * rows.shape[0] * len(centres), "The matrix of distances", "Use batches.")
         parts = [like_input(points.distances(centres, dtype), rows) for points in self._batches(rows)]
-        return like_input(np.concatenate(parts) if len(parts) > 1 else parts[0], X)
+        distances = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        finite_result(self, on_host(distances[:, 0]))  # a row that far from one centre is as far from all
+        return like_input(distances, X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of these rows."""

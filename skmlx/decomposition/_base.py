@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmlx._base.estimator import Estimator
 from skmlx._base.inputs import check_features, check_matrix, require_finite
+from skmlx._base.ranges import finite_result
 from skmlx._engines.scaling.moments import column_moments
 from skmlx._engines.scaling.pooled import pooled
 from skmlx._engines.spectra.operator import project
@@ -55,8 +56,10 @@ class BaseProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         is_tiny = not sparse.issparse(X) and len(X) <= 8
         with contextlib.nullcontext() if is_tiny else single_threaded_blas(), np.errstate(invalid="ignore"):
             out = project(X, axes, mean, total_variance, thread_count(self.n_jobs))
-        if not axes.size or not np.isfinite(out[:, 0]).all():
+        # What is not finite in a row, or large enough to overflow, shows in its first coordinate.
+        if not axes.size or not np.abs(out[:, 0]).max() < 1e19:
             self._require_finite(X)
+            finite_result(self, out)
         return out
 
     def _check_coordinates(self, X: Any) -> Array:

@@ -6,13 +6,15 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from skmlx._base.estimator import N_JOBS, all_or_nothing
 from skmlx._base.inputs import check_features
 from skmlx._base.memory import require_memory
+from skmlx._base.ranges import SUSPECT_VARIANCE, finite_result, refuse_tiny_spread
 from skmlx._base.sklearn_private import Interval, RealNotInt, StrOptions, fit_context
 from skmlx._engines.linear.scatter import Scatter
 from skmlx._engines.spectra.direct import from_scatter, full_svd, scatter_of, with_fixed_signs
@@ -26,6 +28,7 @@ from skmlx.decomposition._base import NORMALISER_NAMES, BaseProjection, low_rank
 from skmlx.decomposition._rank import likeliest_rank
 
 _DIRECT = ("full", "covariance_eigh")
+_DENSE_BATCH = 2**20  # entries
 _NARROW = 1000  # columns, up to which the covariance matrix is cheap
 _POWER_TOL, _POWER_STEPS = 1e-7, 10_000
 
@@ -167,6 +170,8 @@ class PCA(BaseProjection):
         scatter = scatter_of(X, thread_count(self.n_jobs))
         if not np.isfinite(scatter.matrix.trace()):
             self._refuse(X)
+        if scatter.matrix.trace() < SUSPECT_VARIANCE:
+            refuse_tiny_spread(X, "X")
         return scatter
 
     def _power(self, gram: Product, size: int, count: int, dtype: np.dtype) -> tuple[Array, Array]:
@@ -200,6 +205,8 @@ class PCA(BaseProjection):
                 self._fit_scatter(scatter, solver, count, X.dtype)
             return X
         mean, squares = self._mean_and_squares(X)
+        if squares < SUSPECT_VARIANCE:
+            refuse_tiny_spread(X, "X")
         if solver == "full":
             with self._blas(has_threads=True):
                 values, vectors = full_svd(X, mean)
@@ -258,6 +265,7 @@ class PCA(BaseProjection):
         if self.whiten:  # a direction with no variance holds only rounding errors, which must not be blown up
             spreads, limits = np.sqrt(self.explained_variance_), np.finfo(self.components_.dtype)
             out /= np.maximum(spreads, limits.eps * (spreads.max(initial=0) or 1))
+            finite_result(self, out)
         return out
 
     def transform(self, X: Any) -> Array:
@@ -293,7 +301,14 @@ class PCA(BaseProjection):
 
     def score_samples(self, X: Any) -> Array:
         """The log density of each row under probabilistic PCA; -inf if its covariance is singular."""
-        gaps, (along, across) = check_features(self, X, reset=False) - self.mean_, self._model_variances()
+        X = check_features(self, X, reset=False, accept_sparse=("csr",))
+        if not sparse.issparse(X):
+            return self._log_densities(X)
+        batches = gen_batches(X.shape[0], 1 + _DENSE_BATCH // X.shape[1])
+        return np.concatenate([self._log_densities(X[rows].toarray()) for rows in batches])
+
+    def _log_densities(self, X: Array) -> Array:
+        gaps, (along, across) = X - self.mean_, self._model_variances()
         if self._is_singular():
             return np.full(len(gaps), -np.inf, gaps.dtype)
         coordinates = gaps @ self.components_.T
@@ -303,7 +318,7 @@ class PCA(BaseProjection):
             gaps -= coordinates @ self.components_
             gaps = gaps / np.sqrt(across)
             total += np.vecdot(gaps, gaps) + n_across * np.log(2 * np.pi * across)
-        return -total / 2
+        return finite_result(self, -total / 2)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`."""

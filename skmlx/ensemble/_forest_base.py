@@ -142,7 +142,9 @@ class BaseForest(HostScoreMixin, BaseTreeEnsemble):
         groves: list[Grove] = []
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_estimators)[first:]
         self.estimator_ = self.estimator
-        new_grower = self._growers(X, self.criterion, self.estimator_.splitter, self._value_counts())
+        new_grower = self._growers(
+            X, self.criterion, self.estimator_.splitter, self._value_counts(), self._sample_weight
+        )
         nursery = Nursery(new_grower, new_weigher, targets, thread_count(self.n_jobs))
 
         def fitted() -> dict[str, Any]:

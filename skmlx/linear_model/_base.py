@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmlx._base.estimator import N_JOBS, Estimator
 from skmlx._base.inputs import check_features, check_matrix, check_target, encode_labels, require_finite
+from skmlx._base.ranges import finite_result
 from skmlx._base.sklearn_private import Interval, StrOptions
 from skmlx._base.sparse_output import csr_type
 from skmlx._engines.linear.design import Design, NonFiniteError
@@ -84,12 +85,13 @@ class BaseLinear(Estimator):
             if not (is_dense and np.isfinite(X).all()):
                 self._require_finite(X)
             scores = X @ coef.T
-            return (scores.toarray() if sparse.issparse(scores) else scores) + self.intercept_
+            return finite_result(self, (scores.toarray() if sparse.issparse(scores) else scores) + self.intercept_)
         scores = Design(X, thread_count(self.n_jobs)).scores(self._stacked_coef())
         # One pass serves for both: whatever is not finite reaches a score, unless BLAS skips a zero coefficient.
-        if not (np.isfinite(scores).all() and (not is_dense or np.atleast_2d(coef).any(axis=0).all())):
+        if is_dense and not np.atleast_2d(coef).any(axis=0).all():
             self._require_finite(X)
-        return scores.reshape(X.shape[:1] + coef.shape[:-1]).astype(np.result_type(X.dtype, coef.dtype), copy=False)
+        scores = scores.reshape(X.shape[:1] + coef.shape[:-1]).astype(np.result_type(X.dtype, coef.dtype), copy=False)
+        return finite_result(self, scores, X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -105,8 +107,11 @@ def regression_attributes(coef: Array, design: Design, y_ndim: int, fit_intercep
 
 
 def split_coef(coef: Array, design: Design) -> tuple[Array, Array]:
-    """(n_outputs, n_features) and (n_outputs,), in the type of X."""
-    return np.array(coef[:-1].T, design.X.dtype, order="C"), coef[-1].astype(design.X.dtype)
+    """(n_outputs, n_features) and (n_outputs,), in the type of X if that has the range for them."""
+    if not np.isfinite(largest := np.abs(coef).max()):
+        raise ValueError("The data has values so large that their products overflow. Rescale it.")
+    dtype = design.X.dtype if 1e-30 < largest < 1e30 or not largest else np.float64
+    return np.array(coef[:-1].T, dtype, order="C"), coef[-1].astype(dtype)
 
 
 class BaseLinearRegressor(RegressorMixin, BaseLinear):

@@ -1,5 +1,6 @@
 """Correlation coefficients as plain numbers, for `make_scorer`. SciPy's functions also give p-values."""
 
+import math
 import warnings
 from typing import Any
 
@@ -71,7 +72,8 @@ def _correlation(x: Array, y: Array) -> float:
 
 
 def _centred(values: Array) -> Array:
-    """Scaled too, so that squares neither overflow nor vanish."""
-    centred = np.subtract(values, values.mean(dtype=np.float64), dtype=np.float64)
-    centred /= max(centred.max(), -centred.min())
-    return centred
+    """Scaled first, so that sums and squares neither overflow nor vanish."""
+    exponent = math.frexp(max(float(values.max()), -float(values.min())))[1]
+    scaled = np.multiply(values, 2.0 ** min(-exponent, 1000), dtype=np.float64)  # exactly
+    scaled -= scaled.mean()
+    return scaled

@@ -62,9 +62,10 @@ def _distribution(counts: Any, name: str) -> Array:
         counts = np.asarray(counts, np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold probabilities or counts, not labels: {error}") from error
-    if not counts.ndim or not counts.size or not 0 <= counts.min() <= counts.max() < np.inf:
+    if not counts.ndim or not counts.size or not 0 <= counts.min() <= (largest := counts.max()) < np.inf:
         raise ValueError(f"{name} must be an array of probabilities or counts, finite and not negative.")
     counts = counts[:, 0] if counts.shape[1:] == (1,) else counts
+    counts = counts * 2.0**-40 if largest > 1e290 else counts  # so that their sum is finite
     totals = counts.sum(axis=-1, keepdims=True)
     if not totals.all():
         raise ValueError(f"{name} sums to zero, so it is not a distribution.")

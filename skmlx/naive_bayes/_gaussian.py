@@ -17,6 +17,7 @@ from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
 from skmlx.naive_bayes._base import BaseNB
 
+_LEAST_VARIANCE = 1e-270
 _WIDEST_SPREAD = 1e6  # a column this much less variable than another is taken to be in other units
 
 
@@ -73,6 +74,10 @@ class GaussianNB(BaseNB):
         if not np.isclose(priors.sum(), 1):
             raise ValueError("The sum of the priors should be 1.")
         spreads = overall.squares / overall.weight
+        if spreads.min() < _LEAST_VARIANCE:  # a constant column, or one whose squares underflow
+            varies = (spreads > 0) | (np.ptp(moments.mean[mass > 0], axis=0) > 0)
+            if (is_tiny := varies & (spreads < _LEAST_VARIANCE) & (np.abs(overall.mean) < 1e-100)).any():
+                raise ValueError(f"The variance of column {is_tiny.argmax()} is too small for float64. Rescale it.")
         largest = spreads.max() or 1.0  # if nothing varies, any floor leaves the priors to decide
         floors = self.var_smoothing * np.where(spreads > 0, np.minimum(largest, _WIDEST_SPREAD * spreads), largest)
         variances = moments.squares / np.where(mass > 0, mass, 1)[:, None] + floors

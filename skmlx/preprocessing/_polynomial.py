@@ -82,7 +82,7 @@ class PolynomialFeatures(TransformerMixin, Estimator):
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the number of features, and so the terms."""
-        if sparse.issparse(X) and X.format in _SPARSE:  # nothing is indexed here, so `transform` checks the indices
+        if sparse.issparse(X) and X.format in _SPARSE and X.dtype.kind == "f":  # `transform` checks the indices
             check_names(self, X, reset=True)
             check_width(self, check_array(X, _SPARSE, estimator=self, input_name="X").shape[1], reset=True)
         else:

@@ -14,6 +14,7 @@ from skmlx._base.estimator import N_JOBS, Estimator
 from skmlx._base.inputs import check_features, check_matrix
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
+from skmlx._base.ranges import SUSPECT_VARIANCE, finite_result, refuse_tiny_spread
 from skmlx._base.sharing import Sharing, SharingMixin
 from skmlx._base.sklearn_private import Interval, StrOptions
 from skmlx._base.sparse_output import csr_type
@@ -128,7 +129,9 @@ class BaseKernelSVM(SharingMixin, Estimator):
         counted = X if weights is None or weights.all() else X[weights > 0]
         self._gamma = 1 / X.shape[1] if isinstance(self.gamma, str) else float(self.gamma)
         if self.gamma == "scale":
-            self._gamma /= _variance(counted) or 1 / X.shape[1]
+            if (variance := _variance(counted)) < SUSPECT_VARIANCE:
+                refuse_tiny_spread(counted, "X")
+            self._gamma /= variance or 1 / X.shape[1]
         # Since the coefficients sum to zero, moving the origin changes only a linear machine's intercept.
         centre = _far_centre(counted) if self.kernel == "linear" and not sparse.issparse(X) else None
         function = kernel_for(self._shape(), X)
@@ -227,7 +230,8 @@ class BaseKernelSVM(SharingMixin, Estimator):
         self._prepare_machines()
         step, n_threads = 256 + 2**21 // len(self.intercept_), thread_count(self.n_jobs)
         batches = [X] if X.shape[0] <= step else (X[start : start + step] for start in range(0, X.shape[0], step))
-        return np.concatenate([finish(self._cached_machines(batch, n_threads) + self.intercept_) for batch in batches])
+        values = (self._cached_machines(batch, n_threads) + self.intercept_ for batch in batches)
+        return np.concatenate([finish(finite_result(self, each)) for each in values])
 
 
 def _far_centre(X: Array) -> Array | None:

@@ -189,7 +189,9 @@ class BaseTreeModel(SharingMixin, Estimator):
             raise ValueError("Categories have no order, so monotonic_cst must be 0 for a categorical feature.")
         return directions
 
-    def _growers(self, X: Any, criterion: str, splitter: str, value_counts: Array) -> Callable[[], Grower]:
+    def _growers(
+        self, X: Any, criterion: str, splitter: str, value_counts: Array, weights: Array | None = None
+    ) -> Callable[[], Grower]:
         """Rank the features, and return what makes a grower for each thread."""
 
         def rows(limit: Any) -> int:
@@ -208,8 +210,12 @@ class BaseTreeModel(SharingMixin, Estimator):
             ccp_alpha=self.ccp_alpha,
         )
         n_categories = np.array([0 if known is None else len(known) for known in self.categories_ or [None]])
+        stand_ins = None
+        if rules.is_random and weights is not None and not weights.all():
+            # Thresholds are drawn on a scale that all rows shape, so those without weight become copies of another.
+            X = X[stand_ins := np.where(weights > 0, np.arange(len(weights)), weights.argmax())]
         how = n_categories, self._directions(n_categories), rules.is_random
-        table = self._shelf.keep("ranks", lambda: rank_features(X, *how, thread_count(self.n_jobs)), *how)
+        table = self._shelf.keep("ranks", lambda: rank_features(X, *how, thread_count(self.n_jobs)), *how, stand_ins)
 
         def check_room(n_bytes: int) -> None:
             require_memory(

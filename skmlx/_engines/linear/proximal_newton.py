@@ -7,12 +7,14 @@ from scipy import sparse
 
 from skmlx._engines.linear.coordinate_descent import Goal, Quadratic
 from skmlx._engines.linear.curvature import softmax_hessian
+from skmlx._engines.linear.far_columns import are_far, far_step
 from skmlx._engines.linear.lasso import prefers_gram
 from skmlx._engines.linear.newton import NewtonSolver
 from skmlx._engines.linear.objective import Objective
 from skmlx._engines.linear.quadratic import LARGEST_GRAM, Columns, gram_quadratic, minimise
 from skmlx._engines.linear.remote_design import design_of
 from skmlx._engines.linear.sampling import sample_rows, scaled_sample
+from skmlx._engines.linear.scatter import Scatter
 from skmlx._math.losses import SOFTMAX
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import each
@@ -106,13 +108,20 @@ class ProximalNewton(NewtonSolver):
         curvatures = each(lambda curvatures, weights: curvatures + floor * weights, curvatures, objective.weights)
         if len(members):
             size = np.inf if objective.design.is_sparse else self._sample_size(len(members))
-            problem, product, mean = self._model(members, curvatures, centre, size, w)
+            problem, product, mean, far = self._model(members, curvatures, centre, size, w)
             if size < objective.design.n_rows and not problem.diagonal.all():  # a column that the sample never saw set
-                problem, product, mean = self._model(members, curvatures, centre, np.inf, w)
-            # Past the margin, the squared hinge has no curvature to hold a coefficient against its penalty.
-            damping = 1e-10 * problem.diagonal + (problem.diagonal == 0) * 1e-10 * curvatures.max()
-            l1, l2 = objective.l1[members, 0], objective.l2[members, 0] + damping
-            step[members] = self._solve(problem, product, gradient - mean * point.gradient[-1, k], l1, l2, w)
+                problem, product, mean, far = self._model(members, curvatures, centre, np.inf, w)
+
+            def solve(problem: Quadratic, product: Array, gradient: Array) -> Array:
+                # Past the margin, the squared hinge has no curvature to hold a coefficient against its penalty.
+                damping = 1e-10 * problem.diagonal + (problem.diagonal == 0) * 1e-10 * curvatures.max()
+                l1, l2 = objective.l1[members, 0], objective.l2[members, 0] + damping
+                return self._solve(problem, product, gradient, l1, l2, w)
+
+            if far:
+                step[members] = far_step(far, gradient, w, lambda H, slope: solve(gram_quadratic(H, w), H @ w, slope))
+            else:
+                step[members] = solve(problem, product, gradient - mean * point.gradient[-1, k])
             step[-1] -= mean @ step[members]
         if centre:
             step[-1] -= point.gradient[-1, k] / curvatures.sum()
@@ -120,8 +129,8 @@ class ProximalNewton(NewtonSolver):
 
     def _model(
         self, members: Array, curvatures: Any, centre: bool, size: float, w: Array
-    ) -> tuple[Quadratic, Array, Array]:
-        """The Hessian in some coefficients, its product with `w`, and the columns' means."""
+    ) -> tuple[Quadratic, Array, Array, Scatter | None]:
+        """The Hessian in some coefficients, its product with `w`, the columns' means, and any `far_step`'s scatter."""
         design = self._objective.design
         rows, factors = (slice(None), 1.0) if design.is_sparse else sample_rows(curvatures, size)
         weights = each(scaled_sample, curvatures, rows, factors)
@@ -134,10 +143,11 @@ class ProximalNewton(NewtonSolver):
             )
         is_filled = chosen.n_entries > _SPARSEST_GRAM * chosen.n_rows * chosen.n_columns
         if not chosen.is_local or (prefers_gram(chosen, 4) and is_filled):
-            scatter = chosen.scatter(weights) if centre else chosen.scatter(weights).about_zero()
-            return gram_quadratic(scatter.matrix, w), scatter.matrix @ w, scatter.mean
+            centred = chosen.scatter(weights)
+            scatter, far = (centred, None) if centre else (centred.about_zero(), centred if are_far(centred) else None)
+            return gram_quadratic(scatter.matrix, w), scatter.matrix @ w, scatter.mean, far
         columns = Columns(chosen, np.arange(len(w)), weights, centre)
-        return columns.quadratic(w), columns.correlate(columns.combine(w)), columns.mean
+        return columns.quadratic(w), columns.correlate(columns.combine(w)), columns.mean, None
 
     def _best_shift(self, coef: Array) -> Array:
         """What to take from all classes alike, which changes no probability, for the least penalty."""

@@ -11,6 +11,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from skmlx._base.device import HostScoreMixin, like_input, on_host, read_labels
 from skmlx._base.increments import renumbered
 from skmlx._base.inputs import check_target
+from skmlx._base.ranges import refuse_tiny_spread
 from skmlx._base.sklearn_private import Interval, StrOptions, sklearn_losses
 from skmlx._base.sklearn_trees import BaseHistGradientBoosting
 from skmlx._runtime.jit import Array
@@ -130,7 +131,10 @@ class HistGradientBoostingRegressor(HostScoreMixin, RegressorMixin, BaseHistBoos
 
     def _read_targets(self, y: Any, n_rows: int, *, reset: bool) -> Array:
         self.n_trees_per_iteration_ = 1
-        return check_target(self, on_host(y), n_rows, numeric=True)
+        y = check_target(self, on_host(y), n_rows, numeric=True)
+        if reset:
+            refuse_tiny_spread(y, "y")
+        return y
 
     def _means(self, raw: Array, X: Any) -> Any:
         return like_input(self._resolve_loss().inverse_link(raw[:, 0]), X)

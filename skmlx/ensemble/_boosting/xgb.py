@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from skmlx._base.device import HostScoreMixin, like_input, on_host, read_labels
 from skmlx._base.increments import renumbered
 from skmlx._base.inputs import check_target
+from skmlx._base.ranges import refuse_tiny_spread
 from skmlx._math.links import inverse_link
 from skmlx._math.losses import LOGISTIC
 from skmlx._runtime.jit import Array
@@ -156,7 +157,10 @@ class XGBRegressor(HostScoreMixin, RegressorMixin, BaseXGBooster):
         self._set_parameters(locals())
 
     def _read_targets(self, y: Any, n_rows: int, *, reset: bool) -> Array:
-        return as_columns(check_target(self, on_host(y), n_rows, numeric=True, multi_output=True))
+        y = check_target(self, on_host(y), n_rows, numeric=True, multi_output=True)
+        if reset:
+            refuse_tiny_spread(y, "y")
+        return as_columns(y)
 
     def predict(
         self,
