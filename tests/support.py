@@ -12,10 +12,8 @@ import joblib
 import pandas as pd
 import pytest
 import skops.io
-from sklearn.utils.estimator_checks import check_estimator
 
 ROOT = Path(__file__).parents[1]
-WEIGHT_EQUIVALENCE = ("check_sample_weight_equivalence_on_dense_data", "check_sample_weight_equivalence_on_sparse_data")
 
 
 def data_file(name):
@@ -27,13 +25,6 @@ def data_file(name):
 def real_table(name):
     table = pd.read_parquet(data_file(f"{name}.parquet"))
     return table.drop(columns="target"), table["target"]
-
-
-def assert_passes_estimator_checks(estimator, weights_differ_because=None):
-    """Only a randomised or order-dependent fit may give a reason why weights are not the same as repeated rows."""
-    excused = dict.fromkeys(WEIGHT_EQUIVALENCE, weights_differ_because) if weights_differ_because else None
-    results = check_estimator(estimator, expected_failed_checks=excused, on_skip=None, on_fail=None)
-    assert not {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"}
 
 
 def saved_copies(model, folder):

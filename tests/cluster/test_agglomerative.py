@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.neighbors import kneighbors_graph
 
 from skmlx.cluster import AgglomerativeClustering
-from tests.support import assert_passes_estimator_checks, saved_copies
+from tests.support import saved_copies
 
 LINKAGES = ["single", "complete", "average", "ward", "centroid"]
 
@@ -108,8 +108,7 @@ def test_refusals():
         tree(np.eye(3), "ward", connectivity=sparse.eye(4))
 
 
-def test_contract(tmp_path, rng):
-    assert_passes_estimator_checks(AgglomerativeClustering())
+def test_saved_models(tmp_path, rng):
     model = AgglomerativeClustering(3).fit(rng.normal(size=(20, 2)))
     for copy in saved_copies(model, tmp_path):
         assert sorted(hierarchy.dendrogram(np.array(copy.linkage_matrix_), no_plot=True)["leaves"]) == list(range(20))

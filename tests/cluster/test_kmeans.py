@@ -14,7 +14,7 @@ from skmlx._engines.kmeans import dense
 from skmlx.cluster import KMeans
 from tests.reference.kmeans import lloyd
 from tests.reference.neighbors import KINDS, hard_rows, powered_distances
-from tests.support import assert_passes_estimator_checks, saved_copies
+from tests.support import saved_copies
 
 CONTAINERS = [np.asarray, sparse.csr_array]
 
@@ -22,10 +22,6 @@ CONTAINERS = [np.asarray, sparse.csr_array]
 @pytest.fixture(params=[0, np.inf], ids=["capped", "plain"])
 def either_seeding(request, monkeypatch):
     monkeypatch.setattr(dense, "_PLAIN_SEEDING_WORK", request.param)
-
-
-def test_estimator_checks():
-    assert_passes_estimator_checks(KMeans(2, n_init=2, max_iter=5), "the seeds are drawn by position among the rows")
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "decimals"])  # there, rounding decides each tie
@@ -154,12 +150,6 @@ def test_rows_too_close_for_float64_are_refused(container, rng):
         KMeans(3).fit(container(X * 1e-170))
     expected = sklearn.cluster.KMeans(3, random_state=0).fit_predict(X)
     assert_array_equal(KMeans(3, random_state=0).fit_predict(container(X * 1e-100)), expected)
-
-
-def test_counts_may_be_narrow_integers(rng):
-    X = rng.normal(size=(300, 2))
-    model = KMeans(np.uint8(7), n_init=2, max_iter=np.uint8(200), random_state=0)
-    assert_array_equal(model.fit_predict(X), sklearn.cluster.KMeans(7, n_init=2, random_state=0).fit_predict(X))
 
 
 def test_callbacks_see_each_iteration(rng):

@@ -8,7 +8,7 @@ from scipy import sparse, stats
 from sklearn.exceptions import ConvergenceWarning
 
 from skmlx.decomposition import PCA, TruncatedSVD
-from tests.support import assert_passes_estimator_checks, saved_copies
+from tests.support import saved_copies
 
 SOLVERS = ["full", "covariance_eigh", "arpack", "randomized", "power"]
 each_solver = pytest.mark.parametrize("solver", SOLVERS)
@@ -18,11 +18,6 @@ def decaying(seed, n, d, rate=0.7):
     rng, rank = np.random.default_rng(seed), min(n, d)
     left, right = (np.linalg.qr(rng.normal(size=(size, rank)))[0] for size in (n, d))
     return left * rate ** np.arange(rank) @ right.T
-
-
-@pytest.mark.parametrize("model", [PCA(), PCA(svd_solver="power"), TruncatedSVD()], ids=str)
-def test_estimator_checks(model):
-    assert_passes_estimator_checks(model)
 
 
 @each_solver

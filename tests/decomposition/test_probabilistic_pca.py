@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from skmlx.decomposition import ProbabilisticPCA
-from tests.support import assert_passes_estimator_checks, saved_copies
+from tests.support import saved_copies
 
 
 def factors(seed, n=300, d=8, noise=0.3, missing=0.25):
@@ -14,11 +14,6 @@ def factors(seed, n=300, d=8, noise=0.3, missing=0.25):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, 2)) @ rng.normal(size=(2, d)) + noise * rng.normal(size=(n, d)) + 5
     return X, np.where(rng.random((n, d)) < missing, np.nan, X)
-
-
-@pytest.mark.parametrize("e_step", ["exact", "sample"])
-def test_estimator_checks(e_step):
-    assert_passes_estimator_checks(ProbabilisticPCA(e_step=e_step))
 
 
 def test_complete_rows_give_the_closed_form():

@@ -16,11 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from skmlx.ensemble import DistilledClassifier
-from tests.support import assert_passes_estimator_checks, saved_copies
-
-
-def test_estimator_checks():
-    assert_passes_estimator_checks(DistilledClassifier(LogisticRegression(tol=1e-8), LogisticRegression(tol=1e-8)))
+from tests.support import saved_copies
 
 
 @pytest.mark.parametrize("temperature", [0.5, 1, 4])

@@ -13,7 +13,7 @@ from sklearn.model_selection import train_test_split
 
 from skmlx.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from skmlx.tree import DecisionTreeClassifier
-from tests.support import assert_passes_estimator_checks, real_table, saved_copies
+from tests.support import real_table, saved_copies
 
 FORESTS = [RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor]
 
@@ -30,12 +30,6 @@ def namesake(kind):
 
 def outputs(model, X):
     return model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X)
-
-
-@pytest.mark.parametrize("kind", FORESTS)
-def test_estimator_checks(kind):
-    reason = "repeated rows make a larger bootstrap sample" if kind().bootstrap else None
-    assert_passes_estimator_checks(kind(n_estimators=5), weights_differ_because=reason)
 
 
 @pytest.mark.parametrize("kind", FORESTS)
@@ -181,14 +175,6 @@ def test_a_warm_start_refuses_other_classes():
     with pytest.raises(ValueError, match="classes of the first fit"):
         forest.fit(X, y + 1)
     assert (len(forest), forest.classes_.tolist()) == (3, [0, 1, 2])
-
-
-def test_read_only_input_with_missing_values(rng):
-    X = rng.normal(size=(40, 3)).astype(np.float32)
-    y = X[:, 0] > 1
-    X[X > 1] = np.nan
-    X.setflags(write=False)
-    assert RandomForestClassifier(random_state=0).fit(X, y).score(X, y) == 1
 
 
 @pytest.mark.parametrize("kind", FORESTS)

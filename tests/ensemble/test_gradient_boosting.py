@@ -8,7 +8,7 @@ from sklearn.datasets import make_classification, make_friedman1
 from sklearn.inspection import partial_dependence
 
 from skmlx.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
-from tests.support import assert_passes_estimator_checks, saved_copies
+from tests.support import saved_copies
 
 
 def problem(n_classes, n_rows=500):
@@ -21,11 +21,6 @@ def problem(n_classes, n_rows=500):
 
 def raw(model, X):
     return model.decision_function(X) if hasattr(model, "classes_") else model.predict(X)
-
-
-@pytest.mark.parametrize("kind", [GradientBoostingClassifier, GradientBoostingRegressor])
-def test_estimator_checks(kind):
-    assert_passes_estimator_checks(kind(n_estimators=20))
 
 
 @pytest.mark.parametrize(

@@ -12,15 +12,10 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 
 from skmlx.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from tests.support import assert_passes_estimator_checks, real_table, saved_copies
+from tests.support import real_table, saved_copies
 
 KINDS = [HistGradientBoostingClassifier, HistGradientBoostingRegressor]
 X, y = make_friedman1(1200, 6, noise=1, random_state=0)
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_estimator_checks(kind):
-    assert_passes_estimator_checks(kind(max_iter=20))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -2,13 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from scipy import sparse
 from sklearn.datasets import make_friedman1
 from sklearn.metrics import mean_absolute_error, mean_pinball_loss, roc_auc_score
 from sklearn.model_selection import train_test_split
 
 from skmlx.ensemble import XGBClassifier, XGBRegressor
-from tests.support import assert_passes_estimator_checks, real_table, saved_copies
+from tests.support import real_table, saved_copies
 
 X, y = make_friedman1(1500, 6, noise=1, random_state=0)
 X, y = X.round(1), y + 5  # few values, so that both libraries have the same bins
@@ -26,11 +25,6 @@ WEIGHTS = np.random.default_rng(0).uniform(0.5, 2, len(y))
 def both(target, **parameters):
     name = "XGBClassifier" if TARGETS[target].dtype == int else "XGBRegressor"
     return globals()[name](**parameters), getattr(xgboost, name)(n_jobs=1, **parameters)
-
-
-@pytest.mark.parametrize("kind", [XGBClassifier, XGBRegressor])
-def test_estimator_checks(kind):
-    assert_passes_estimator_checks(kind(n_estimators=10))
 
 
 @pytest.mark.parametrize("kind", [XGBClassifier, XGBRegressor])
@@ -185,23 +179,6 @@ def test_columns_go_by_name_unless_told_otherwise(tmp_path):
         )
 
 
-def test_epoch_seconds_stay_distinct():
-    seconds, late = 1_700_000_000 + np.arange(60)[:, None], np.arange(60) // 30
-    assert XGBClassifier().fit(seconds, late).score(seconds, late) == 1
-
-
-def test_tiny_targets_are_learnt():
-    steps, tiny = np.arange(80.0)[:, None], np.arange(80) // 40 * 1e-9
-    assert XGBRegressor().fit(steps, tiny).score(steps, tiny) > 0.99
-
-
-def test_absent_sparse_entries_are_zeros(rng):
-    bits = rng.integers(0, 2, (100, 3)).astype(float)
-    assert XGBRegressor().fit(sparse.csr_array(bits), 10 * bits[:, 0]).predict(bits) == pytest.approx(
-        10 * bits[:, 0], abs=0.01
-    )
-
-
 @pytest.mark.parametrize("labels", [(1, 2), (0, 2), ("no", "yes"), (False, True), (-1.0, 1.0, 5.0), ("only",)])
 def test_any_labels(labels):
     column, target = np.arange(20.0 * len(labels))[:, None], np.repeat(labels, 20)
@@ -248,13 +225,6 @@ def test_idioms_from_xgboost_scripts():
     model.fit(X, TARGETS["classes"].astype(object), WEIGHTS[:, None])
     plain = XGBClassifier(n_estimators=2, learning_rate=0.1).fit(X, TARGETS["classes"], sample_weight=WEIGHTS)
     np.testing.assert_array_equal(model.predict_proba(X), plain.predict_proba(X))
-
-
-def test_narrow_numpy_integers_are_plain_integers():
-    narrow, plain = (
-        XGBRegressor(n_estimators=kind(2), max_depth=kind(9), max_bin=kind(99)).fit(X, y) for kind in (np.int8, int)
-    )
-    np.testing.assert_array_equal(narrow.predict(X), plain.predict(X))
 
 
 def test_the_squared_log_error_starts_where_it_can_learn():

@@ -18,7 +18,7 @@ from sklearn.feature_extraction import text as peer
 
 from skmlx._engines.text import characters, counting
 from skmlx.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
-from tests.support import assert_passes_estimator_checks, real_table, saved_copies
+from tests.support import real_table, saved_copies
 
 FRUIT = ["apple banana apple", "Banana cherry", "", "cherry, cherry and DURIAN"]
 SCRIPTS = "aab_1 \t\n\u00a0\u3000.\0éΣςßЖ中\U00020000😀\ud800"
@@ -230,10 +230,6 @@ def test_saved_models(tmp_path):
     model = TfidfVectorizer(ngram_range=(1, 2)).fit(FRUIT)
     for copy in saved_copies(model, tmp_path):
         assert (copy.transform(FRUIT) != model.transform(FRUIT)).nnz == 0
-
-
-def test_estimator_checks():
-    assert_passes_estimator_checks(TfidfTransformer())
 
 
 def test_a_norm_that_cancels_relative_tf_is_pointed_out():

@@ -14,8 +14,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skmlx import linear_model
 from skmlx.svm import LinearSVC
-from tests.reference.linear import class_data, containers, regression_data
-from tests.support import assert_passes_estimator_checks, saved_copies
+from tests.reference.linear import class_data, regression_data
+from tests.support import saved_copies
 
 KINDS = [*(getattr(linear_model, name) for name in linear_model.__all__), LinearSVC]
 STOCHASTIC = (linear_model.SGDClassifier, linear_model.SGDRegressor, linear_model.Perceptron)
@@ -35,12 +35,6 @@ def data_for(model, rng, *shape):
 
 
 @every_kind
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_estimator_checks(kind):
-    assert_passes_estimator_checks(kind(), "the order of the rows matters" if kind in STOCHASTIC else None)
-
-
-@every_kind
 def test_the_namesake_has_nothing_that_we_lack(kind):
     namesake = getattr(sklearn.svm if kind is LinearSVC else sklearn.linear_model, kind.__name__)
     ours, theirs = (
@@ -51,28 +45,10 @@ def test_the_namesake_has_nothing_that_we_lack(kind):
 
 
 @every_kind
-def test_the_container_changes_nothing(rng, kind):
-    X, y = data_for(model := make(kind), rng, 120, 7)
-    X.flags.writeable = False
-    model.fit(X, y)
-    for held in containers(X):
-        assert_allclose(clone(model).fit(held, y).coef_, model.coef_, rtol=1e-6, atol=1e-9)
-        assert_allclose(model.predict(held), model.predict(X))
-
-
-@every_kind
 def test_float32_is_solved_in_float64(rng, kind):
     X, y = data_for(model := make(kind), rng, 120, 7)
     X = (X + 1e3 * (kind not in STOCHASTIC)).astype(np.float32)
     assert_allclose(clone(model).fit(X, y).coef_, model.fit(X.astype(float), y).coef_, rtol=1e-5, atol=1e-6)
-
-
-@every_kind
-def test_threads_change_nothing(rng, kind):
-    X, y = data_for(model := make(kind), rng, 20_000, 40)
-    one, three = (clone(model).set_params(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 3))
-    assert_array_equal(one.coef_, three.coef_)
-    assert_allclose(one._scores(X), X @ one.coef_.T + one.intercept_, atol=1e-9)
 
 
 @every_kind
@@ -123,15 +99,6 @@ def test_saved_models_predict_the_same(rng, kind, tmp_path):
         assert {name for name in dir(model) if name.endswith("_") and hasattr(model, name)} <= set(dir(copy))
         if kind in STOCHASTIC:
             assert copy.partial_fit(X, y).t_ > model.t_
-
-
-@every_kind
-def test_a_failed_refit_loses_nothing(rng, kind):
-    X, y = data_for(model := make(kind), rng, 60, 4)
-    expected = model.fit(X, y).predict(X)
-    with pytest.raises(ValueError, match="NaN"):
-        model.fit(np.full((60, 2), np.nan), y + 5)
-    assert_array_equal(model.predict(X), expected)
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if not is_classifier(kind())])

@@ -50,9 +50,9 @@ def test_the_hinge_converges_on_larger_data(rng, shape):
     assert svm_objective(ours, X, y) <= svm_objective(theirs, X, y)
 
 
-@pytest.mark.parametrize("loss", ["squared_hinge", "hinge"])
+@pytest.mark.parametrize("params", [{}, {"loss": "hinge"}, {"penalty": "l1"}], ids=str)
 @pytest.mark.parametrize("shape", [(200, 4), (300, 250)])
-def test_timestamps_reach_the_optimum(rng, loss, shape):
+def test_timestamps_reach_the_optimum(rng, params, shape):
     """Far from zero, the limit is reached: a common offset pins the slopes' sum, and a wide column is unpenalised."""
     X, y = class_data(rng, *shape, 2)
     is_last = np.arange(shape[1]) == shape[1] - 1
@@ -60,7 +60,7 @@ def test_timestamps_reach_the_optimum(rng, loss, shape):
         (X + 1.7e9, X + 1e4),
         (np.where(is_last, 1.7e9 + 1e7 * X, X), np.where(is_last, 1.7e4 + 100 * X, X)),
     ):
-        found, limit = (svm_objective(LinearSVC(loss=loss, random_state=0).fit(Z, y), Z, y) for Z in (far, near))
+        found, limit = (svm_objective(LinearSVC(**params, random_state=0).fit(Z, y), Z, y) for Z in (far, near))
         assert found == pytest.approx(limit, rel=1e-3)
 
 

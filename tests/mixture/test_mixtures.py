@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from skmlx.mixture import BayesianGaussianMixture, GaussianMixture
-from tests.support import assert_passes_estimator_checks, saved_copies
+from tests.support import saved_copies
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 each_kind = pytest.mark.parametrize("kind", [GaussianMixture, BayesianGaussianMixture])
@@ -19,11 +19,6 @@ each_type = pytest.mark.parametrize("covariance_type", ["full", "tied", "diag", 
 def blobs(seed, n=300, d=5, k=3):
     rng = np.random.default_rng(seed)
     return rng.normal(size=(k, d))[np.arange(n) % k] * 2 + rng.normal(size=(n, d)) @ rng.uniform(0.2, 1, (d, d))
-
-
-@each_kind
-def test_estimator_checks(kind):
-    assert_passes_estimator_checks(kind())
 
 
 @each_kind

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skmlx.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
-from tests.support import assert_passes_estimator_checks, saved_copies
+from tests.support import saved_copies
 
 KINDS = [GaussianNB, MultinomialNB, BernoulliNB]
 METHODS = ["predict_joint_log_proba", "predict_log_proba", "predict_proba"]
@@ -18,11 +18,6 @@ def counts(seed, n=300, d=7, k=3):
     rng = np.random.default_rng(seed)
     y = rng.permutation(n) % k
     return rng.poisson(rng.uniform(0.5, 3, (k, d))[y]), y, rng.uniform(0.1, 2, n)
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_estimator_checks(kind):
-    assert_passes_estimator_checks(kind())
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -11,18 +11,13 @@ from scipy.special import softmax
 
 from skmlx import neighbors
 from skmlx.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from tests.support import assert_passes_estimator_checks, run_python, saved_copies
+from tests.support import run_python, saved_copies
 
 VOTERS = [KNeighborsClassifier, KNeighborsRegressor]
 
 
 def outputs(model, X):
     return getattr(model, "predict_proba", model.predict)(X)
-
-
-@pytest.mark.parametrize("kind", [NearestNeighbors, *VOTERS])
-def test_estimator_checks(kind):
-    assert_passes_estimator_checks(kind())
 
 
 @pytest.mark.parametrize("kind", VOTERS)

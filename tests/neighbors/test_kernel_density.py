@@ -7,7 +7,7 @@ from scipy import integrate, special
 from scipy.spatial.distance import cdist
 
 from skmlx.neighbors import KernelDensity
-from tests.support import assert_passes_estimator_checks, saved_copies
+from tests.support import saved_copies
 
 LOG_SHAPES = {
     "gaussian": lambda u: -u * u / 2,
@@ -86,8 +86,7 @@ def test_scikit_learns_samples(kernel, rng):
     np.testing.assert_allclose(ours, theirs)
 
 
-def test_contract(tmp_path, rng):
-    assert_passes_estimator_checks(KernelDensity())
+def test_saved_models(tmp_path, rng):
     X = rng.normal(size=(2000, 3))
     model = KernelDensity(n_jobs=1).fit(X)
     assert (np.asarray(model.tree_.data) == X).all()

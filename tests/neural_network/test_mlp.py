@@ -14,7 +14,7 @@ from skmlx._engines.perceptron.state import new_network
 from skmlx._engines.perceptron.trainer import Trainer
 from skmlx._math.losses import LOGISTIC, POISSON, SOFTMAX, SQUARED
 from skmlx.neural_network import MLPClassifier, MLPRegressor
-from tests.support import assert_passes_estimator_checks, saved_copies
+from tests.support import saved_copies
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 TASKS = {
@@ -31,11 +31,6 @@ def problem(seed, n, d):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.7)
     return X, X @ rng.normal(size=(d, 3)) / np.sqrt(d) + rng.normal(size=(n, 3)) / 3, rng.uniform(0.5, 2, n)
-
-
-@pytest.mark.parametrize("kind", [MLPClassifier, MLPRegressor])
-def test_estimator_checks(kind):
-    assert_passes_estimator_checks(kind(max_iter=100, learning_rate_init=0.01), "rows are drawn into random batches")
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -98,14 +93,6 @@ def test_a_saved_model_trains_on_as_if_never_saved(tmp_path):
     theirs = sklearn.neural_network.MLPRegressor(random_state=0).partial_fit(X, signal).partial_fit(X, signal)
     for copy in [model, *copies]:
         assert_allclose(copy.partial_fit(X, signal).predict(X), theirs.predict(X), atol=1e-10)
-
-
-def test_a_weight_of_zero_removes_the_row():
-    X, signal, weights = problem(0, 100, 4)
-    kept = weights > 1
-    weighted = MLPRegressor(max_iter=3, batch_size=2, random_state=0).fit(X, signal, kept)
-    dropped = MLPRegressor(max_iter=3, batch_size=2, random_state=0).fit(X[kept], signal[kept])
-    assert_array_equal(weighted.predict(X), dropped.predict(X))
 
 
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])

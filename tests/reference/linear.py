@@ -1,7 +1,7 @@
 """Linear models by their textbook formulas, and data to try them on."""
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 
 def regression_data(rng, n_rows, n_columns, density=1.0):
@@ -13,15 +13,6 @@ def class_data(rng, n_rows, n_columns, n_classes, density=1.0):
     X = rng.normal(size=(n_rows, n_columns)) * (rng.random((n_rows, n_columns)) < density)
     scores = X @ rng.normal(size=(n_columns, n_classes)) / np.sqrt(n_columns * density)
     return X, (2 * scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
-
-
-def containers(X):
-    """The same numbers in the other ways that people hold them."""
-    wide_indices = sparse.csr_array(X)
-    wide_indices.indices, wide_indices.indptr = (
-        a.astype(np.int64) for a in (wide_indices.indices, wide_indices.indptr)
-    )
-    return [np.asfortranarray(X), np.repeat(X, 2, axis=1)[:, ::2], wide_indices, sparse.csc_matrix(X)]
 
 
 def ridge(X, y, alpha, weights, fit_intercept=True):

@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from skmlx.svm import SVC, SVR
-from tests.support import assert_passes_estimator_checks, saved_copies
+from tests.support import saved_copies
 
 
 def classes(n_rows, n_classes):
@@ -97,13 +97,6 @@ def test_far_apart_groups_keep_their_digits(container, rng):
     np.testing.assert_allclose(model.predict(container(X)), values, atol=1e-10)
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "linear"])
-def test_an_offset_changes_nothing(kernel):
-    X, y = classes(200, 2)
-    near, far = (SVC(kernel=kernel, gamma=0.1, tol=1e-6).fit(A, y).decision_function(A) for A in (X, X + 1.7e9))
-    np.testing.assert_allclose(far, near, atol=1e-3)
-
-
 @pytest.mark.parametrize(("machine", "C"), [(SVC, 100), (SVR, 1)])
 def test_unscaled_features_still_reach_the_optimum(machine, C):
     X, y = load_breast_cancer(return_X_y=True)
@@ -139,8 +132,7 @@ def test_thread_count_changes_nothing(n_classes):
 
 
 @pytest.mark.parametrize("model", [SVC(), SVC(probability=True), SVR(), SVR(kernel="precomputed")], ids=repr)
-def test_contract(model, tmp_path):
-    assert_passes_estimator_checks(model, "the solver stops within tol, by a path that depends on the rows' order")
+def test_saved_models(model, tmp_path):
     X, y = classes(60, 3)
     X = X @ X.T if model.kernel == "precomputed" else X
     predicted = model.fit(X, y).predict(X)

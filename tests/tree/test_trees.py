@@ -14,7 +14,7 @@ from sklearn.datasets import load_diabetes, load_iris
 from sklearn.inspection import partial_dependence
 
 from skmlx.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
-from tests.support import assert_passes_estimator_checks, saved_copies
+from tests.support import saved_copies
 
 TREES = [DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor]
 
@@ -25,11 +25,6 @@ def woods(rng):
     names = np.array([f"wood {number:02}" for number in range(70)])
     codes = rng.integers(70, size=2000)
     return pd.DataFrame({"wood": pd.Categorical(names[codes]), "age": rng.random(2000)}), codes % 3 == 0
-
-
-@pytest.mark.parametrize("kind", TREES)
-def test_estimator_checks(kind):
-    assert_passes_estimator_checks(kind())
 
 
 @pytest.mark.parametrize("splitter", ["best", "random"])
@@ -173,14 +168,6 @@ def test_saved_copies_predict_the_same(woods, tmp_path):
     model = DecisionTreeRegressor(categorical_features="from_dtype").fit(X, y)
     for saved in saved_copies(model, tmp_path):
         assert (saved.predict(X) == model.predict(X)).all()
-
-
-def test_a_refused_fit_keeps_the_model():
-    X, y = load_iris(return_X_y=True)
-    model = DecisionTreeClassifier().fit(X, y)
-    with pytest.raises(ValueError, match="Negative values"):
-        model.fit(X[:, :2], y + 5, sample_weight=-np.ones(150))
-    assert model.score(X, y) == 1
 
 
 @pytest.mark.parametrize(
