@@ -15,17 +15,26 @@ from skmlx.metrics._options import refuse_option
 
 
 def entropy(p: Any, *, base: float | None = None) -> Any:
-    """`-sum(p * log(p))`, for probabilities or counts along the last axis, which are scaled to sum to 1."""
+    """`-sum(p * log(p))`, for probabilities or counts along the last axis, which are scaled to sum to 1.
+
+    The result is in nats, or in bits with `base=2`.
+    """
     return _in_base(special.entr(_distribution(p, "p")).sum(axis=-1), base)
 
 
 def cross_entropy(p: Any, q: Any, *, base: float | None = None) -> Any:
-    """`-sum(p * log(q))`, for probabilities or counts along the last axis; infinite if only q rules one out."""
+    """`-sum(p * log(q))`, for probabilities or counts along the last axis; infinite if only q rules one out.
+
+    `base` is as in `entropy`.
+    """
     return _in_base(0 - special.xlogy(*_distributions(p, q)).sum(axis=-1), base)
 
 
 def kl_divergence(p: Any, q: Any, *, base: float | None = None) -> Any:
-    """`sum(p * log(p / q))`, for probabilities or counts along the last axis; infinite if only q rules one out."""
+    """`sum(p * log(p / q))`, for probabilities or counts along the last axis; infinite if only q rules one out.
+
+    `base` is as in `entropy`.
+    """
     return _in_base(np.maximum(special.rel_entr(*_distributions(p, q)).sum(axis=-1), 0), base)
 
 
@@ -33,6 +42,7 @@ def conditional_entropy(x: Any, y: Any = None, *, base: float | None = None) -> 
     """H(x | y): the uncertainty about x that is left once y is known.
 
     Pass two vectors of labels, or one table of joint counts or probabilities with a row for each value of x.
+    `base` is as in `entropy`.
     """
     joint, _, of_y = _joint_distribution(x, y)
     return _in_base(max(0.0, -special.rel_entr(joint, of_y).sum()), base)
@@ -41,7 +51,7 @@ def conditional_entropy(x: Any, y: Any = None, *, base: float | None = None) -> 
 def mutual_information(x: Any, y: Any = None, *, base: float | None = None) -> float:
     """I(x; y) = H(x) - H(x | y): what either tells about the other.
 
-    Pass two vectors of labels, or one table of joint counts or probabilities.
+    Pass two vectors of labels, or one table of joint counts or probabilities. `base` is as in `entropy`.
     """
     joint, of_x, of_y = _joint_distribution(x, y)
     return _in_base(max(0.0, (joint * (np.log(joint / of_x) - np.log(of_y))).sum()), base)
