@@ -1,5 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Only these tests compile with bounds checks: the others must see the build that users get.
+HOSTILE := tests/contract/test_hostile_*.py
+BOUNDS_CHECKED := NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q --disable-warnings -n auto --dist loadgroup $(HOSTILE)
 
 .PHONY: demo test test-all upstream lint docs bench
 
@@ -7,10 +10,12 @@ demo: .venv/demo.installed
 	$(BIN)/python examples/demo.py
 
 test: .venv/test.installed
-	$(BIN)/pytest -q --disable-warnings -n auto --dist loadscope
+	$(BIN)/pytest -q --disable-warnings -n auto --dist loadscope --ignore-glob "$(HOSTILE)"
+	$(BOUNDS_CHECKED)
 
 test-all: .venv/test.installed
-	$(BIN)/pytest -q --disable-warnings -n auto --dist loadscope -m "not gpu"
+	$(BIN)/pytest -q --disable-warnings -n auto --dist loadscope -m "not gpu" --ignore-glob "$(HOSTILE)"
+	$(BOUNDS_CHECKED)
 
 upstream: .venv/test.installed
 	$(BIN)/pytest -q --disable-warnings -n auto --dist loadscope -m "not gpu" -p tests.upstream.reach tests/upstream

@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from skmlx._runtime.jit import Array, kernel, readonly
 
@@ -56,6 +57,12 @@ def check_structure(X: Any) -> bool:
     if not in_range:
         raise _malformed("an index is out of range")
     return is_rising and indptr[-1] == len(indices)
+
+
+def refuse_malformed(*values: Any) -> None:
+    """For input that SciPy will cut or stack before any estimator checks it."""
+    for each in filter(sparse.issparse, values):
+        check_structure(each)
 
 
 def canonical(X: Any) -> Any:

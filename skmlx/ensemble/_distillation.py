@@ -19,6 +19,7 @@ from skmlx._base.frames import is_frame
 from skmlx._base.inputs import check_weights
 from skmlx._base.memory import require_memory
 from skmlx._base.sklearn_private import HasMethods, Interval, fit_context
+from skmlx._base.sparse_input import refuse_malformed
 from skmlx._runtime.jit import Array
 
 
@@ -52,6 +53,7 @@ def _stacked(X: Any, more: Any) -> Any:
     if is_frame(X):
         return _stacked_frames(X, more)
     if sparse.issparse(X) or sparse.issparse(more):
+        refuse_malformed(X, more)
         return sparse.vstack([sparse.csr_array(X), sparse.csr_array(more)], format="csr")
     return [*X, *more] if isinstance(X, list) else np.concatenate([X, more])
 

@@ -11,6 +11,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_consistent_length, check_scalar
 
 from skmlx._base.inputs import check_matrix, draw_seed
+from skmlx._base.sparse_input import refuse_malformed
 from skmlx._runtime.jit import Array
 from skmlx.metrics._correlation import finite_numbers
 from skmlx.metrics._labels import cell_for_each_row, read_targets
@@ -62,6 +63,7 @@ def bias_variance_decomposition(
     """
     check_option("loss", loss, ("squared_error", "zero_one"))
     check_scalar(n_rounds, "n_rounds", Integral, min_val=2)
+    refuse_malformed(X_train, y_train)
     X_train, y_train = indexable(X_train, y_train)
     check_consistent_length(X_test, y_test)
     y_test = finite_numbers(y_test, "y_test") if loss == "squared_error" else np.asarray(y_test)

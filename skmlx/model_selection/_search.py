@@ -19,6 +19,7 @@ from skmlx._base.sklearn_search import (
     report_fit_failures,
     stock,
 )
+from skmlx._base.sparse_input import refuse_malformed
 from skmlx.model_selection._dispatch import evaluate_all
 from skmlx.model_selection._job import Job, Result, Split
 from skmlx.model_selection._steps import configured
@@ -26,7 +27,8 @@ from skmlx.model_selection._steps import configured
 _PARAMETERS = """scoring : str, callable, list, tuple, dict or None, default=None
         What to maximise, or several such metrics. None means the estimator's `score`.
     n_jobs : int or None, default=None
-        Workers, as joblib counts them: None means one, unless `joblib.parallel_config` says otherwise.
+        Workers, as joblib counts them: None means one, unless `joblib.parallel_config` says otherwise. They are
+        threads if every step is from skmlx, and otherwise processes.
     refit : bool, str or callable, default=True
         Whether to fit the best candidate on all the rows. With several metrics, the name of the one that decides.
         A function is given `cv_results_` and returns the number of the candidate.
@@ -107,6 +109,7 @@ class BaseSearch(stock.BaseSearchCV, Estimator):
         the splitter, and `sample_weight` also to the scorer. With metadata routing, each goes where it is requested.
         """
         scorer, metric = self._get_scorers()
+        refuse_malformed(X, y)
         X, y = indexable(X, y)
         params = check_method_params(X, params)
         routed, weights = self._get_routed_params_for_fit(params), params.get("sample_weight")

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_scalar
 from skmlx._base.frames import frame_columns, is_frame, numeric_matrix
 from skmlx._base.inputs import draw_seed
 from skmlx._base.memory import require_memory
+from skmlx._base.sparse_input import refuse_malformed
 from skmlx._engines.scoring import resampling
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
@@ -48,6 +49,7 @@ def _rows(values: Any, name: str) -> Array:
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries. Drop those rows.")
     try:
+        refuse_malformed(values)
         array = values.toarray() if sparse.issparse(values) else np.asarray(values)
     except ValueError:  # rows of several lengths, such as the tags of sentences
         array = np.fromiter(values, object)
