@@ -75,16 +75,20 @@ def compare(headline, found):
     return Row(headline.label, NAMES.get(peer, peer), *((each.get("skmlx"), each.get(peer)) for each in measures))
 
 
-def _significant(value, digits):
+def significant(value, digits):
     return f"{float(f'{value:.{digits}g}'):,.10g}"
 
 
-def _duration(seconds):
+def show_duration(seconds):
     scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
-    return f"{_significant(seconds * scale, 3)} {unit}"
+    return f"{significant(seconds * scale, 3)} {unit}"
 
 
-def _ratio(ratio):
+def show_megabytes(n_bytes):
+    return significant(round(n_bytes / 1e6, 1), 3)
+
+
+def show_ratio(ratio):
     """With enough digits that a loss never reads as 1.0."""
     return f"{math.floor(ratio * 100) / 100:.2f}" if ratio < 1 else f"{ratio:.1f}" if ratio < 9.95 else f"{ratio:.0f}"
 
@@ -101,17 +105,17 @@ def tables(run, found, rows, missing):
     machine, n_losses = run["params"], sum(row.ratio < 1 for row in rows)
     parts = [
         f"Measured at commit `{run['commit_hash'][:7]}` on {machine['num_cpu']} cores of {machine['cpu']} "
-        f"({machine['arch']}), with Python {run['python']}. skmlx loses {n_losses} of these {len(rows)} cases.",
+        f"({machine['arch']}). skmlx loses {n_losses} of these {len(rows)} cases.",
         _table(
             ["Work", "skmlx", "Fastest peer", "Ratio", "Quality: skmlx; peer", "Memory in MB: skmlx; peer"],
             [
                 [
                     row.label,
-                    _duration(row.seconds[0]),
-                    f"{_duration(row.seconds[1])}, {row.peer}",
-                    f"**{_ratio(row.ratio)}, a loss**" if row.ratio < 1 else _ratio(row.ratio),
-                    _both(row.quality, lambda value: _significant(value, 4)),
-                    _both(row.memory, lambda value: _significant(round(value / 1e6, 1), 3)),
+                    show_duration(row.seconds[0]),
+                    f"{show_duration(row.seconds[1])}, {row.peer}",
+                    f"**{show_ratio(row.ratio)}, a loss**" if row.ratio < 1 else show_ratio(row.ratio),
+                    _both(row.quality, lambda value: significant(value, 4)),
+                    _both(row.memory, show_megabytes),
                 ]
                 for row in rows
             ],
@@ -138,9 +142,9 @@ def chart(rows, n_cores):
     for position, row in enumerate(rows):
         colour = LOSS if row.ratio < 1 else WIN
         axes.barh(position, row.ratio - 1, left=1, height=0.7, color=colour)
-        note = f"{_ratio(row.ratio)}x {row.peer}"
+        note = f"{show_ratio(row.ratio)}x {row.peer}"
         axes.annotate(note, (max(row.ratio, 1), position), (4, 0), textcoords="offset points", va="center", c=colour)
-    low, high = min(0.5, rows[0].ratio / 1.1), max(rows[-1].ratio, 2) ** 1.45
+    low, high = min(0.5, rows[0].ratio / 1.1), max(rows[-1].ratio, 2) ** 1.35
     ticks = [tick for tick in (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500) if low <= tick <= high]
     axes.set(xscale="log", xlim=(low, high), ylim=(-0.6, len(rows) - 0.4))
     axes.set_xlabel(f"The fastest peer's time over skmlx's, on {n_cores} cores. Left of 1, skmlx is slower.")

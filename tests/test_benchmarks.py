@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 
-from asv_bench import headline, report
+from asv_bench import front_page, headline, report
 from asv_bench.survey import cells, subjects
 from asv_bench.survey.report import report as survey_report
 from skmlx._patch import namesakes
@@ -31,7 +31,6 @@ def folder(tmp_path):
     (tmp_path / "box").mkdir()
     run = {
         "commit_hash": "abcdef0123",
-        "python": "3.11",
         "params": {"num_cpu": "4", "cpu": "Chip", "arch": "x86_64"},
         "result_columns": ["result", "params", "version"],
         "results": RESULTS,
@@ -62,6 +61,14 @@ def test_the_report_changes_nothing_else_and_repeats_exactly(folder):
     report.write(folder, folder)
     assert (page.read_bytes(), chart.read_bytes()) == first
     assert report.GENERATED.split(page.read_text(encoding="utf-8")) == prose
+
+
+def test_the_front_page_marks_losses_and_keeps_names_as_text(folder):
+    run = report.latest_run(folder)
+    run["results"]["odd.Odd.time_fit"] = [[1.0], [["'<b>'"], ["'skmlx'"]]]
+    page = front_page.page(run)
+    assert all(part in page for part in ('"loss">0.99x', '"win">12x', "1,200 MB", "&lt;b&gt;"))
+    assert "<b>" not in page
 
 
 def test_the_report_asks_for_a_run_if_there_is_none(tmp_path):

@@ -8,6 +8,7 @@ import importlib
 import os
 import re
 import sys
+import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -103,6 +104,7 @@ class Comparison(Benchmark, abc.ABC):
         if self._key not in _fitted:
             self.warm_up(self.make(case, library), self.data)
             _fitted[self._key] = None
+            time.sleep(0.15)  # the BLAS threads that made the data are still spinning
 
     def fitted(self):
         if _fitted[self._key] is None:

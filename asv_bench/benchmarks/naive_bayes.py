@@ -36,9 +36,10 @@ class NaiveBayes(Fit, Predict):
     @staticmethod
     def load(case):
         rng, (_, rows, n_classes) = np.random.default_rng(0), CASES[case]
-        X = rows(rng)
-        y = rng.integers(n_classes, size=X.shape[0])
-        return Split(X, X, y, y)
+        X, X_test = rows(rng), rows(rng)
+        weights = rng.normal(size=(X.shape[1], n_classes))
+        scores = [np.asarray(part @ weights) for part in (X, X_test)]
+        return Split(X, X_test, *((part - scores[0].mean(axis=0)).argmax(axis=1) for part in scores))
 
     def make(self, case, library):
         return getattr(LIBRARIES[library], CASES[case][0])()
