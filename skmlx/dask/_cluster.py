@@ -19,14 +19,14 @@ from skmlx.dask._tables import joined
 class ActorCluster:
     """A `remote.Cluster`. A call to an actor skips the scheduler's queue of tasks, and finds its state in place."""
 
-    def __init__(self, client: Client, shares: dict[str, Share], n_threads: dict[str, int]) -> None:
+    def __init__(self, client: Client, shares: dict[str, Share]) -> None:
         self._client, self._keys = client, itertools.count()
         self._homes = {cut.piece: worker for worker, share in shares.items() for cut in share.cuts}
         self._cuts = [cut for share in shares.values() for cut in share.cuts]
         self._n_requests = dict.fromkeys(shares, 0)
         self._forgotten: dict[str, list[Hashable]] = {worker: [] for worker in shares}
         self._futures = {
-            worker: client.submit(Host, *share, n_threads[worker], actor=True, workers=[worker], pure=False)
+            worker: client.submit(Host, *share, actor=True, workers=[worker], pure=False)
             for worker, share in shares.items()
         }
         self._hosts = results_of(client, self._futures)

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import inspect
+import sys
 from typing import Any, TypeVar
 
 import dask
@@ -60,13 +61,10 @@ def fit(estimator: Model, X: Any, y: Any = None, sample_weight: Any = None, **fi
         arguments["y"] = None
     tables, groups = _tables(arguments)
 
-    client = _client()
-    client.wait_for_workers(1)
-    limit = estimator.n_jobs if (estimator.n_jobs or 0) > 0 else np.inf
-    n_threads = {worker: min(count, limit) for worker, count in client.nthreads().items()}
+    client, most_threads = _client(), estimator.n_jobs if (estimator.n_jobs or 0) > 0 else sys.maxsize
     model = copy.copy(estimator)
     model.n_jobs = 1  # a worker's threads take a piece each
-    with contextlib.closing(ActorCluster(client, place(client, tables, groups, n_threads), n_threads)) as cluster:
+    with contextlib.closing(ActorCluster(client, place(client, tables, groups, most_threads))) as cluster:
         model.fit(**_with_tables(arguments, {name: cluster.table(name) for name in tables}))
     model._drop_cached()
     # What has an entry for each row, such as the labels of k-means, stays behind.

@@ -30,6 +30,7 @@ class Share(NamedTuple):
 
     partitions: list[Future]
     cuts: list[Cut]
+    n_threads: int
 
 
 class _Table(NamedTuple):
@@ -71,7 +72,10 @@ def _persisted(client: Client, tables: dict[str, Any]) -> dict[str, _Table]:
 def _rows_for(client: Client, worker: str, table: _Table, start: int, stop: int) -> Future:
     """Rows by global position, which a worker can fetch."""
     if not isinstance(table.partitions[0], Future):
-        return client.scatter([rows_between(table.partitions[0], start, stop)], [worker], hash=False)[0]
+        try:
+            return client.scatter([rows_between(table.partitions[0], start, stop)], [worker], hash=False)[0]
+        except OSError as error:
+            raise WorkerLostError(worker) from error
     first, last = np.searchsorted(table.bounds, [start, stop - 1], side="right") - 1
     if table.bounds[first : first + 2] == [start, stop]:
         return table.partitions[first]
@@ -93,26 +97,27 @@ def _homes(client: Client, X: _Table, workers: Sequence[str]) -> list[str]:
     return homes
 
 
-def place(
-    client: Client, tables: dict[str, Any], groups: list[list[str]], n_threads: dict[str, int]
-) -> dict[str, Share]:
+def place(client: Client, tables: dict[str, Any], groups: list[list[str]], most_threads: int) -> dict[str, Share]:
     """Each worker's share. A group names an X, and the tables that have a row for each of its rows."""
     persisted, piece_numbers = _persisted(client, tables), itertools.count()
-    shares: dict[str, Share] = collections.defaultdict(lambda: Share([], []))
+    # Only now, since an adaptive cluster starts its workers when it has tasks.
+    shares = {worker: Share([], [], min(count, most_threads)) for worker, count in client.nthreads().items()}
+    if not shares:
+        raise WorkerLostError("that held the rows")
     for names in groups:
         X = persisted[names[0]]
         if len(set(counts := [persisted[name].bounds[-1] for name in names])) > 1:
             raise ValueError(f"Found input variables with inconsistent numbers of samples: {counts}, in {names}.")
-        homes, sizes = np.array(_homes(client, X, list(n_threads)), object), np.diff(X.bounds)
+        homes, sizes = np.array(_homes(client, X, list(shares)), object), np.diff(X.bounds)
         for worker, (start, stop) in zip(homes, itertools.pairwise(X.bounds), strict=True):
             if start == stop:
                 continue
+            partitions, cuts, n_threads = shares[worker]
             # Partitions stay whole, unless a worker has too few to keep its threads busy.
-            most_rows = max(_FEWEST_ROWS_FOR_A_THREAD, sizes[homes == worker].sum() / (2 * n_threads[worker] - 1))
+            most_rows = max(_FEWEST_ROWS_FOR_A_THREAD, sizes[homes == worker].sum() / (2 * n_threads - 1))
             edges = np.linspace(0, stop - start, math.ceil((stop - start) / most_rows) + 1).astype(int).tolist()
-            partitions, cuts = shares[worker]
             for span in itertools.pairwise(edges):
                 piece = next(piece_numbers)
                 cuts += [Cut(name, piece, len(partitions) + i, *span) for i, name in enumerate(names)]
             partitions += [_rows_for(client, worker, persisted[name], start, stop) for name in names]
-    return dict(shares)
+    return {worker: share for worker, share in shares.items() if share.cuts}

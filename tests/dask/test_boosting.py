@@ -169,7 +169,7 @@ def test_distributed_selection_finds_the_quantile(client, spread, level):
     columns = [rng.normal(size=400), rng.integers(-2, 3, 400) * -1.0, np.zeros(400), rng.standard_cauchy(400) ** 91]
     table, weights = np.column_stack([*columns, 1 + np.arange(400) * 2.0**-52]), rng.integers(1, 3, 400)
     tables = {"X": spread(table, [3, 250]), "weights": weights}
-    cluster = ActorCluster(client, place(client, tables, [list(tables)], client.nthreads()), client.nthreads())
+    cluster = ActorCluster(client, place(client, tables, [list(tables)], most_threads=2))
 
     def groups(table, weights):
         return Groups(table.T.flatten(), np.tile(1.0 * weights, 5), np.arange(6) * len(table))
