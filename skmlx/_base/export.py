@@ -36,5 +36,5 @@ def refuse_split(model: Any, store: TreeStore, node: int, problem: str, way_out:
 def refuse_torn(model: Any, store: TreeStore, is_torn: Array, target: str) -> None:
     if is_torn.any():
         problem = f"parts training rows that {target}, which compares finite float32 numbers, cannot tell apart"
-        way_out = "Fit on X as float32, after shifting or clipping any column that needs more digits or range"
+        way_out = "Fit on X as float32, after shifting, scaling or clipping any column that needs more digits or range"
         refuse_split(model, store, int(is_torn.argmax()), problem, way_out)

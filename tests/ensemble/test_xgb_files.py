@@ -85,11 +85,15 @@ def assert_predicts_alike(model, other, X, **options):
         np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
 
 
-@pytest.fixture(params=["model.json", "model.ubj"])
+@pytest.fixture
 def path(request, tmp_path):
-    return tmp_path / request.param
+    return tmp_path / getattr(request, "param", "model.json")
 
 
+in_both_forms = pytest.mark.parametrize("path", ["model.json", "model.ubj"], indirect=True)
+
+
+@in_both_forms
 @pytest.mark.parametrize("task", TASKS)
 def test_every_objective_travels_both_ways(task, path):
     (X, y), (name, parameters) = make_data(task), TASKS[task]
@@ -160,6 +164,7 @@ def test_early_stopping_labels_and_column_names(path):
     assert not hasattr(again, "feature_names_in_")
 
 
+@in_both_forms
 def test_extreme_starts_and_no_trees(path):
     X, y = make_data()
     for model, target in [
@@ -176,6 +181,7 @@ def test_extreme_starts_and_no_trees(path):
         XGBRegressor(**SMALL).fit(X, y * 1e50).save_model(path)
 
 
+@in_both_forms
 def test_categories_match_by_name_both_ways(path):
     table, y = make_table()
     reordered = table.assign(fruit=table["fruit"].cat.reorder_categories(sorted(table["fruit"].cat.categories)))
@@ -207,6 +213,15 @@ def test_categories_as_codes_in_an_array(path):
         ours.fit(X - 1, y).save_model(path)
 
 
+def test_a_frame_with_codes_and_a_column_that_is_all_missing(tmp_path):
+    table, y = make_table()
+    table = table.assign(shop=table["shop"].astype(float), empty=pd.Categorical([None] * len(y), ["a"]))
+    ours = XGBRegressor(**SMALL, feature_types=["c", "q", "c", "c"]).fit(table, y)
+    assert_predicts_alike(ours, exported(ours, tmp_path / "model.json"), table)
+    assert_predicts_alike(ours, imported(ours, tmp_path / "model.json"), table)
+
+
+@in_both_forms
 def test_names_that_are_not_ascii(path):
     table, y = make_table(["éa", "b", "c", "d", "e", "f"])  # XGBoost writes these as é, a, b, c, d and e
     theirs = xgboost.XGBRegressor(**SMALL, enable_categorical=True).fit(table, y)

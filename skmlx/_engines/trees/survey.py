@@ -173,7 +173,7 @@ class _Sample:
         def read(index: int, worker: int) -> None:
             places = slice(index * size, (index + 1) * size)
             is_whole = self.rows is None and size >= self.n_rows
-            block = self.X if is_whole else to_host(self.X[places if self.rows is None else self.rows[places]])
+            block = to_host(self.X if is_whole else self.X[places if self.rows is None else self.rows[places]])
             task(as_rows(block.astype(np.float64, copy=False)), places, worker)
 
         run_tasks(read, -(-self.n_rows // size), n_threads)

@@ -37,11 +37,9 @@ def _whole(names: Array, feature: str) -> Array:
     return names.astype(np.int64) if names.dtype.kind in "bf" else names
 
 
-def assign_codes(
-    known: Array, levels: Array | None, by_name: bool, in_frame: bool, feature: str
-) -> tuple[Array, Array | None]:
+def assign_codes(known: Array, levels: Array | None, by_name: bool, feature: str) -> tuple[Array, Array | None]:
     """The code of each known category, and the name of each code if the file is to hold them."""
-    if levels is not None and len(known):
+    if levels is not None:
         numbers = category_numbers(levels, known)
         if len(np.unique(numbers[numbers == numbers])) == len(known):  # dates, for one, are spelt otherwise
             return np.argsort(numbers)[: len(known)], _whole(levels, feature)
@@ -49,8 +47,8 @@ def assign_codes(
         return np.arange(len(known)), _whole(known, feature)
     codes = _whole(known, feature)
     if len(codes) and not (codes[0] >= 0 and codes[-1] < CODE_LIMIT - 1):
-        raise ValueError(f"XGBoost takes categories in an array as codes from 0 to 2**24, and {feature} has others.")
-    return codes, np.arange(int(codes.max(initial=0)) + 1) if in_frame else None
+        raise ValueError(f"XGBoost takes a column of numbers as codes from 0 to 2**24, and {feature} has others.")
+    return codes, None
 
 
 def write_names(names: dict[int, Array], n_features: int) -> dict[str, Any]:

@@ -76,7 +76,9 @@ def _rounds(booster: dict[str, Any], n_outputs: int) -> tuple[dict[str, Any], li
     if "num_parallel_tree" not in sizes and n_outputs > 1:  # before XGBoost 1.6, only the order shows it
         n_parallel = max(1, int(np.argmax(outputs != 0))) if len(trees) else 1
     _require(n_parallel > 0 and len(trees) % (n_parallel * n_outputs) == 0, "its trees do not make whole rounds")
-    if len(ends := forest.get("iteration_indptr", ())) and (np.diff(ends) != n_parallel * n_outputs).any():
+    ends = np.asarray(forest.get("iteration_indptr", [0]))
+    _require(ends.ndim == 1 and (ends.dtype.kind in "iu" or not ends.size), "iteration_indptr is damaged")
+    if (np.diff(ends) != n_parallel * n_outputs).any():
         raise NotImplementedError("its rounds have different numbers of trees")
     n_parallel = n_parallel if trees else 1
     order = np.arange(len(trees)).reshape(-1, n_outputs, n_parallel).transpose(0, 2, 1).ravel()
@@ -121,7 +123,7 @@ def _classes(ours: dict[str, Any], theirs: dict[str, Any], n_classes: int) -> Ar
     """The labels that skmlx or the label encoder of XGBoost 1 saved, or else the classes' numbers."""
     if "classes" in ours:
         kind = ours["class_type"]
-        _require(kind in ("U", "S", "O") or np.dtype(kind).kind in "biufMm", "the type of the labels is damaged")
+        _require(kind in ("U", "O") or np.dtype(kind).kind in "biufMm", "the type of the labels is damaged")
         classes = np.array(ours["classes"], kind)
     else:
         classes = np.array(theirs["_le"]["classes_"]) if "_le" in theirs else np.arange(n_classes)

@@ -97,7 +97,6 @@ def _under_their_rules(model: Any, store: TreeStore, strict: bool) -> tuple[Tree
 def _categories(model: Any) -> tuple[dict[int, Array], dict[int, Array]]:
     """For each categorical feature, its categories' codes; and for those that have them, the codes' names."""
     codes, names = {}, {}
-    in_frame = hasattr(model, "feature_names_in_") or bool(model._column_labels)
     for j, known in enumerate(model._categories or ()):
         if known is None:
             continue
@@ -105,13 +104,11 @@ def _categories(model: Any) -> tuple[dict[int, Array], dict[int, Array]]:
         if j in model._coded:
             codes[j] = known
         else:
-            codes[j], levels = assign_codes(known, levels, model._names_categories, in_frame, label)
+            codes[j], levels = assign_codes(known, levels, model._names_categories, label)
             if model._missing in codes[j]:
                 raise ValueError(f"XGBoost would take missing={model.missing} as the code of a category of {label}.")
         if levels is not None:
             names[j] = levels
-    if names:  # XGBoost wants them for all or none
-        names = {j: names[j] if j in names else np.arange(codes[j].max(initial=0) + 1) for j in codes}
     return codes, names
 
 
@@ -122,8 +119,8 @@ def _attributes(model: Any) -> dict[str, str]:
         ours["missing"] = model._missing
     if is_classifier(model):
         classes = model.classes_
-        ours["classes"] = (classes.astype(str) if classes.dtype.kind in "SMm" else classes).tolist()
-        ours["class_type"] = classes.dtype.kind if classes.dtype.kind in "USO" else classes.dtype.name
+        ours["classes"] = (classes.astype(str) if classes.dtype.kind in "Mm" else classes).tolist()
+        ours["class_type"] = classes.dtype.kind if classes.dtype.kind in "UO" else classes.dtype.name
     theirs = {"_estimator_type": "classifier" if is_classifier(model) else "regressor"}
     stopping = {name: str(vars(model)[name]) for name in ("best_iteration", "best_score") if name in vars(model)}
     return stopping | {"scikit_learn": json.dumps(theirs), "skmlx": json.dumps(ours)}
