@@ -4,8 +4,6 @@ import sys
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
-from sklearn.metrics import accuracy_score, r2_score
 
 from skmlx._base.inputs import FLOATS, check_names, check_target, check_width, encode_labels
 from skmlx._runtime.devices import is_device_array, require_gpu, to_host
@@ -69,15 +67,6 @@ def read_labels(estimator: Any, y: Any, n_rows: int, multi_output: bool = False)
     classes, numbers = encode_labels(each(np.ravel, y))
     narrow = np.min_scalar_type(len(classes))
     return classes, each(lambda numbers, y: numbers.astype(narrow).reshape(y.shape), numbers, y)
-
-
-class HostScoreMixin:
-    """scikit-learn's `score`, for input on either device. List it before the classifier or regressor mixin."""
-
-    def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of a classifier, or the R2 of a regressor."""
-        metric = accuracy_score if is_classifier(self) else r2_score
-        return metric(on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight))
 
 
 def _is_tensor(array: Any) -> bool:

@@ -12,7 +12,6 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import check_random_state, compute_sample_weight
 
 from skmlx._base.device import (
-    HostScoreMixin,
     check_device_features,
     labels_like_input,
     like_input,
@@ -51,7 +50,7 @@ def _balancing_weights(targets: Array, weights: Array | None) -> Array:
     return factors
 
 
-class BaseForest(HostScoreMixin, BaseTreeEnsemble):
+class BaseForest(BaseTreeEnsemble):
     estimator_params = (*BaseTreeEnsemble.estimator_params, "criterion", "monotonic_cst", "categorical_features")
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.class_weight import compute_class_weight
 
-from skmlx._base.device import HostScoreMixin, like_input, on_host, read_labels
+from skmlx._base.device import like_input, on_host, read_labels
 from skmlx._base.increments import renumbered
 from skmlx._base.inputs import check_target
 from skmlx._base.ranges import refuse_tiny_spread
@@ -80,7 +80,7 @@ def _documented(cls: Any) -> Any:
 
 
 @_documented
-class HistGradientBoostingRegressor(HostScoreMixin, RegressorMixin, BaseHistBooster):
+class HistGradientBoostingRegressor(RegressorMixin, BaseHistBooster):
     """Gradient-boosted trees on binned features, for regression. Takes missing values, categories and sparse input.
 
     Parameters
@@ -149,7 +149,7 @@ class HistGradientBoostingRegressor(HostScoreMixin, RegressorMixin, BaseHistBoos
 
 
 @_documented
-class HistGradientBoostingClassifier(HostScoreMixin, ClassifierMixin, BaseHistBooster):
+class HistGradientBoostingClassifier(ClassifierMixin, BaseHistBooster):
     """Gradient-boosted trees on binned features, for classification. Takes missing values, categories and sparse input.
 
     Parameters

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from skmlx._base.device import HostScoreMixin, like_input, on_host, read_labels
+from skmlx._base.device import like_input, on_host, read_labels
 from skmlx._base.increments import renumbered
 from skmlx._base.inputs import check_target
 from skmlx._base.ranges import refuse_tiny_spread
@@ -92,7 +92,7 @@ _SHARED_DOC = """n_estimators : int, default 100
     feature_names_in_ : ndarray of str, if X had column names"""
 
 
-class XGBRegressor(HostScoreMixin, RegressorMixin, BaseXGBooster):
+class XGBRegressor(RegressorMixin, BaseXGBooster):
     """Gradient-boosted trees for one or several targets, with XGBoost's parameters. None stands for its default.
 
     Parameters
@@ -176,7 +176,7 @@ class XGBRegressor(HostScoreMixin, RegressorMixin, BaseXGBooster):
         return squeezed(raw if output_margin else inverse_link(self._loss, raw), X)
 
 
-class XGBClassifier(HostScoreMixin, ClassifierMixin, BaseXGBooster):
+class XGBClassifier(ClassifierMixin, BaseXGBooster):
     """Gradient-boosted trees for any class labels, with XGBoost's parameters. None stands for its default.
 
     A y with several columns of 0 and 1 is multi-label: each column has its own trees.
