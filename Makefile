@@ -4,7 +4,7 @@ BIN := .venv/bin
 HOSTILE := tests/contract/test_hostile_*.py
 BOUNDS_CHECKED := NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q --disable-warnings -n auto --dist loadgroup $(HOSTILE)
 
-.PHONY: demo test test-all upstream lint docs bench
+.PHONY: demo test test-all upstream lint docs bench bench-headline bench-report
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/demo.py
@@ -31,12 +31,21 @@ docs: .venv/docs.installed .venv/demo.installed .venv/dask.installed
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
 	@echo "Open build/docs/index.html"
 
-# BENCH is a regular expression, as in `make bench BENCH=boosting`.
-bench: .venv/test.installed .venv/bench.installed
-	cd asv_bench && ../$(BIN)/asv machine --yes \
-	  && ../$(BIN)/asv run --python=same --set-commit-hash $$(git rev-parse HEAD) --bench "$(BENCH)" \
-	  && ../$(BIN)/asv publish
+# BENCH is a regular expression, as in `make bench BENCH=boosting`. asv exits with 2 if only some benchmarks failed.
+bench: .venv/bench.installed .venv/dask.installed
+	cd asv_bench && ../$(BIN)/asv machine --yes
+	cd asv_bench && ../$(BIN)/asv run --python=same --set-commit-hash $$(git rev-parse HEAD) --show-stderr \
+	  --bench "$(BENCH)" || [ $$? = 2 ]
+	cd asv_bench && ../$(BIN)/asv publish
+	$(BIN)/python -m asv_bench.front_page
 	@echo "To see the dashboard: cd asv_bench && ../$(BIN)/asv preview"
+
+bench-headline: BENCH = $$(../$(BIN)/python headline.py)
+bench-headline: bench
+	$(BIN)/python -m asv_bench.report
+
+bench-report: .venv/bench.installed
+	$(BIN)/python -m asv_bench.report
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
