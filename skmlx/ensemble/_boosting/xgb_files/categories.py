@@ -25,8 +25,8 @@ def declared_levels(X: Any) -> dict[int, Array]:
     """For each column of a pandas category or Polars enum type, the names in the order of their codes."""
     levels = {}
     for j, dtype in enumerate(X.dtypes if column_names(X) else ()):
-        if hasattr(declared := getattr(dtype, "categories", None), "to_numpy"):
-            names = declared.to_numpy()
+        if hasattr(getattr(dtype, "categories", None), "to_numpy"):
+            names = dtype.categories.to_numpy()
             levels[j] = names.copy() if names.dtype.kind in "biuf" else np.array([str(n) for n in names], object)
     return levels
 

@@ -135,7 +135,7 @@ def _classes(ours: dict[str, Any], theirs: dict[str, Any], n_classes: int) -> Ar
 def _columns(labels: list[str], n_features: int, ours: dict[str, Any]) -> dict[str, Any]:
     is_sound = isinstance(labels, list) and all(isinstance(label, str) for label in labels)
     _require(is_sound and len(labels) in (0, n_features), "feature_names does not name each feature")
-    found = {"n_features_in_": n_features, "_column_labels": labels or None}
+    found: dict[str, Any] = {"n_features_in_": n_features, "_column_labels": labels or None}
     if labels and ours.get("text_labels", not all(map(str.isdigit, labels))):  # XGBoost writes numbers as text
         found["feature_names_in_"] = np.array(labels, object)
     return found

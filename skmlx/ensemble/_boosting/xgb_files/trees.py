@@ -46,7 +46,7 @@ def _joined(trees: list[Any], name: str, dtype: type, sizes: Array | None = None
     else:
         joined = np.fromiter(itertools.chain.from_iterable(parts), np.float64, found.sum())
     with np.errstate(over="ignore", invalid="ignore"):
-        converted = joined.astype(dtype)
+        converted: Array = joined.astype(dtype)
     if joined.ndim != 1 or (dtype is np.int64 and (converted != joined).any()):
         raise ValueError(f"{name} must be whole numbers")
     return converted, found
