@@ -37,7 +37,7 @@ def articles():
     """Texts of 300 words on two topics, with Zipf's frequencies."""
     rng = np.random.default_rng(0)
     words = np.array(["".join(letters) for letters in rng.choice(list("etaoinshrdlu"), (30_000, 6))])
-    topics, ranks = rng.integers(2, size=10_000), rng.zipf(1.2, (10_000, 300)) % (len(words) - 1)
+    topics, ranks = rng.integers(2, size=4000), rng.zipf(1.2, (4000, 300)) % (len(words) - 1)
     ranks += topics[:, None] * (rng.random(ranks.shape) < 0.1)
     return [" ".join(row) for row in words[ranks].tolist()], topics
 
@@ -55,10 +55,14 @@ NEIGHBOURS = {"n_neighbors": [1, 3, 5, 9, 15, 25], "weights": ["uniform", "dista
 KNN = single("neighbors.KNeighborsClassifier"), NEIGHBOURS
 SIZES = [20, 40, 60, 80, 100]
 RIDGE = single("linear_model.Ridge"), {"alpha": np.logspace(-3, 3, 20)}
-TEXT = (
-    chained(single("feature_extraction.text.TfidfVectorizer"), single("linear_model.SGDClassifier", random_state=0)),
-    {"sgdclassifier__alpha": np.logspace(-6, -3.5, 6), "sgdclassifier__loss": ["hinge", "log_loss"]},
-)
+SGD = {"sgdclassifier__alpha": np.logspace(-6, -1, 6), "sgdclassifier__loss": ["hinge", "log_loss", "modified_huber"]}
+
+
+def text(**options):
+    words = single("feature_extraction.text.TfidfVectorizer", **options)
+    return chained(words, single("linear_model.SGDClassifier", random_state=0)), SGD
+
+
 CASES = {  # the data, the model and the grid
     "knn_20k_x_32": (classes(20_000, 32), *KNN),
     "knn_5k_x_300": (classes(5000, 300, 10), *KNN),
@@ -95,9 +99,10 @@ CASES = {  # the data, the model and the grid
         single("kernel_ridge.KernelRidge", kernel="rbf"),
         {"alpha": np.logspace(-3, 1, 8)},
     ),
-    "text_sms_spam": (documents("sms_spam"), *TEXT),
-    "text_banking77": (documents("banking77"), *TEXT),
-    "text_10k_articles": (articles, *TEXT),
+    "text_sms_spam": (documents("sms_spam"), *text()),
+    "text_sms_bigrams": (documents("sms_spam"), *text(ngram_range=(1, 2))),
+    "text_banking77": (documents("banking77"), *text()),
+    "text_4k_articles": (articles, *text()),
 }
 
 

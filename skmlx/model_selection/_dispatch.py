@@ -11,9 +11,11 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from skmlx._base.progress import progress
 from skmlx._base.sklearn_search import callback_management_context
+from skmlx._runtime.threads import run_team, single_threaded_blas, thread_count
 from skmlx.model_selection._fold import evaluate
 from skmlx.model_selection._job import Job, Result, Split
 from skmlx.model_selection._plan import alone, batches, plan
+from skmlx.model_selection._scoring import sees_only_predictions
 
 
 def evaluate_all(
@@ -36,13 +38,21 @@ def evaluate_all(
     ]
 
     has_bar = search.verbose == 1 and not any(isinstance(callback, ProgressBar) for callback in callbacks)
-    streams = has_bar and joblib.parallel.get_active_backend()[0].supports_return_generator
-    parallel = Parallel(search.n_jobs, pre_dispatch=search.pre_dispatch, return_as="generator" if streams else "list")
+    # Starting processes takes seconds, which is often more than the whole search. A backend that the user sets wins.
+    is_all_ours = all(candidate.is_all_ours for group in groups for candidate in group)
+    hint = {"prefer": "threads"} if is_all_ours and sees_only_predictions(job.scorer, job.score_params) else {}
+    backend = joblib.parallel.get_active_backend(**hint)[0]
+    is_threading = isinstance(backend, joblib.parallel.ThreadingBackend)
+    n_jobs = n_workers if is_threading else search.n_jobs  # the hint would drop the count in `parallel_config`
+    return_as = "generator" if has_bar and backend.supports_return_generator else "list"
+    parallel = Parallel(n_jobs, pre_dispatch=search.pre_dispatch, return_as=return_as, **hint)
+    fills_the_cores = is_threading and min(n_workers, len(tasks)) >= max(2, thread_count(None))
+    task = delayed(_evaluate_on_one_thread if fills_the_cores else evaluate)
     results: list[Any] = [None] * (len(settings) * len(splits))
     with _bar(search, len(results)) if has_bar else contextlib.nullcontext() as tick:
         tick_inside, tick_outside = (tick, None) if n_workers == 1 else (None, tick)
         outputs = parallel(
-            delayed(evaluate)(job, batch, X, y, split, tick_inside, **watch)
+            task(job, batch, X, y, split, tick_inside, **watch)
             for (batch, split), watch in zip(tasks, watches, strict=True)
         )
         for output, (batch, split) in zip(outputs, tasks, strict=True):
@@ -50,6 +60,18 @@ def evaluate_all(
                 results[candidate.number * len(splits) + split.number] = result
                 if tick_outside:
                     tick_outside()
+    return results
+
+
+def _evaluate_on_one_thread(*arguments: Any, **watch: Any) -> list[Result]:
+    results: list[Result] = []
+
+    def work(worker: int) -> None:
+        if not worker:
+            results.extend(evaluate(*arguments, **watch))
+
+    with single_threaded_blas():
+        run_team(work, 2)  # within a team, the estimators' own jobs run inline
     return results
 
 

@@ -17,9 +17,8 @@ from skmlx.model_selection._scoring import for_last_step, sees_only_predictions
 from skmlx.model_selection._stages import Rows, Stages, copied_targets
 from skmlx.model_selection._steps import Step, configured, steps_of, twin
 
-_LEAST_ABREAST = 2e-3  # seconds for a fit: shorter ones would only queue for the GIL
-_WAVE = 2.0  # seconds of fits, after which Ctrl-C and the progress bar get their turn
-_MOST_FITS_PER_THREAD = 16  # in a wave, whose models are all held at once
+_LEAST_ABREAST = 2**14  # entries of X: smaller fits would only queue for the GIL
+_FITS_PER_THREAD = 16  # in a wave, whose models are all held at once
 
 
 def evaluate(
@@ -57,21 +56,17 @@ class _Fold:
     def results(self) -> Iterator[Result | None]:
         """None for a candidate that fails."""
         for _, group in itertools.groupby(self._batch, lambda candidate: candidate.groundwork):
-            waiting = list(group)
-            shelf, path, wave_size, n_threads = Shelf(waiting[0].n_users), None, 1, 1
-            is_abreast = all(each.sharing and each.sharing.abreast and each.only_reads for each in waiting)
-            while waiting:
-                wave, waiting = waiting[:wave_size], waiting[wave_size:]
+            members = list(group)
+            shelf, path = Shelf(members[0].n_users), None
+            is_abreast = all(each.sharing and each.sharing.abreast and each.only_reads for each in members)
+            per_thread = _FITS_PER_THREAD if self._scores_last_step else 1  # or each has a copy of the leading steps
+            size = per_thread * thread_count(None) if is_abreast else 1
+            for wave in (members[start : start + size] for start in range(0, len(members), size)):
                 if wave[0].path != path:
                     shelf.previous, path = None, wave[0].path
                 entries = [self._prepare(candidate) for candidate in wave]
-                times = _fit_all(entries, shelf, n_threads)
-                for entry, seconds in zip(entries, times, strict=True):
+                for entry, seconds in zip(entries, _fit_all(entries, shelf), strict=True):
                     yield None if entry is None or seconds is None else self._score(entry, seconds)
-                # Results are the same either way, so the clock may decide.
-                if is_abreast and entries[-1] and (seconds := times[-1]) and seconds > _LEAST_ABREAST:
-                    n_threads = thread_count(entries[-1].model.n_jobs)
-                    wave_size = n_threads * min(1 + int(_WAVE / seconds), _MOST_FITS_PER_THREAD)
 
     def _prepare(self, candidate: Candidate) -> _Entry | None:
         job, stages, whole = self._job, self._stages, None
@@ -86,10 +81,10 @@ class _Fold:
             else:  # cloning a pipeline can cost more than the fit
                 last = Step(twin(candidate.blank), (), {"fit": {}})
             rows = stages.take_rows(candidate.only_reads)
+            if candidate.sharing and candidate.sharing.abreast:
+                _make_ready_for_threads(last.model)
         except Exception:
             return None
-        if candidate.sharing and candidate.sharing.abreast and getattr(last.model, "random_state", 0) is None:
-            last.model.random_state = draw_seed(None) % 2**32  # threads would take NumPy's global numbers in any order
         return _Entry(candidate, None if self._scores_last_step else whole, last.model, last.routed["fit"], rows)
 
     def _score(self, entry: _Entry, fit_time: float) -> Result:
@@ -108,10 +103,18 @@ class _Fold:
         return result
 
 
-def _fit_all(entries: list[_Entry | None], shelf: Shelf, n_threads: int) -> list[float | None]:
+def _make_ready_for_threads(model: Any) -> None:
+    model._validate_params()  # `n_jobs` is read before the fit
+    if getattr(model, "random_state", 0) is None:  # threads would take NumPy's global numbers in any order
+        model.random_state = draw_seed(None) % 2**32
+
+
+def _fit_all(entries: list[_Entry | None], shelf: Shelf) -> list[float | None]:
     """The seconds that each took, or None if it failed."""
-    if len(entries) == 1:
-        return [_fit(entries[0], shelf)]
+    ready = [entry for entry in entries if entry]
+    if len(ready) < 2 or not isinstance(size := getattr(ready[0].rows.X, "size", 0), int) or size < _LEAST_ABREAST:
+        return [_fit(entry, shelf) for entry in entries]
+    n_threads = min(thread_count(entry.model.n_jobs) for entry in ready)
     config = get_config()  # each thread has its own
 
     def fit(index: int, _: int) -> float | None:

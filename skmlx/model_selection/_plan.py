@@ -28,6 +28,7 @@ class Candidate(NamedTuple):
     sharing: Sharing | None = None
     only_reads: bool = False  # whether the last step is known to leave its input as it is
     is_in_pipeline: bool = False
+    is_all_ours: bool = False  # every step, so that the work is in kernels that release the GIL
     blank: Any = None  # the last step before any fit, if a shallow copy of it is as good as a clone
     n_users: int = 1  # of its groundwork
 
@@ -81,9 +82,9 @@ def _describe(
     else:
         path, position = numbers["alone", number], 0
     order = float(position) if rising else -float(position)
-    only_reads = _only_reads(last.model)
+    only_reads = _is_ours(last.model) and getattr(last.model, "copy", True) is True
     blank = last.model if only_reads and all(map(_is_scalar, last.model.get_params(deep=False).values())) else None
-    traits = sharing, only_reads, last.owner is not None, blank
+    traits = sharing, only_reads, last.owner is not None, all(_is_ours(step.model) for step in (*leading, last)), blank
     return Candidate(tuple(stages), groundwork, path, order, number, parameters, *traits)
 
 
@@ -128,10 +129,9 @@ def _is_watched(model: Any) -> bool:
     return any(getattr(part, "_skl_callbacks", None) for part in (model, *model.get_params().values()))
 
 
-def _only_reads(model: Any) -> bool:
-    """Our estimators write to their input only under `copy=False`. Users' functions and estimators may do anything."""
-    if not type(model).__module__.startswith("skmlx."):
-        return False
-    parameters = model.get_params(deep=False)
-    has_foreign_code = any(callable(value) or hasattr(value, "fit") for value in parameters.values())
-    return bool(parameters.get("copy", True)) and not has_foreign_code
+def _is_ours(model: Any) -> bool:
+    """And given no function or estimator, which may do anything. Ours write to their input only under `copy=False`."""
+    return type(model).__module__.startswith("skmlx.") and not any(
+        hasattr(value, "fit") or (callable(value) and not isinstance(value, type))
+        for value in model.get_params(deep=False).values()
+    )

@@ -2,6 +2,8 @@
 
 import pickle
 import re
+import threading
+import time
 
 import joblib
 import numpy as np
@@ -20,6 +22,7 @@ from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from skmlx._runtime.threads import run_tasks
 from skmlx.feature_extraction.text import TfidfVectorizer
 from skmlx.linear_model import Ridge, RidgeClassifier, SGDClassifier
 from skmlx.model_selection import GridSearchCV, RandomizedSearchCV
@@ -196,6 +199,20 @@ def test_workers(backend, n_jobs):
     with joblib.parallel_config(backend):
         search = GridSearchCV(model, grid, cv=2, n_jobs=n_jobs, pre_dispatch=1, refit=False, verbose=1).fit(X, y)
     assert_same_results(search, serial)
+
+
+def test_our_estimators_get_threads_that_start_no_others(monkeypatch):
+    inner_threads = set()
+
+    def fit(self, X, y):
+        inner_threads.add(len(set(run_tasks(lambda *_: time.sleep(0.002) or threading.get_ident(), 4, 4))))
+        return original(self, X, y)
+
+    original = KNeighborsClassifier.fit
+    monkeypatch.setattr(KNeighborsClassifier, "fit", fit)  # which another process would not see
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [1, 3]}, n_jobs=2, refit=False).fit(X, y)
+    assert inner_threads == {1}
 
 
 def test_callbacks_see_every_fit():

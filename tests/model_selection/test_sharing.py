@@ -190,6 +190,7 @@ def test_one_binning_and_one_run_of_rounds(model, rounds, monkeypatch):
 
 def test_fits_that_run_abreast(monkeypatch):
     monkeypatch.setattr(_fold, "_LEAST_ABREAST", 0)
+    compare(linear_model.SGDClassifier(random_state=0), {"n_jobs": [0, 2, "all", None]})
     grid = {"alpha": [1e-4, 1e-3, -1, 1e-2], "loss": ["hinge", "log_loss"]}
     compare(linear_model.SGDClassifier(random_state=0, n_jobs=3), grid, scoring=fingerprint)
     scores = []
