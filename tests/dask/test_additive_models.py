@@ -58,10 +58,13 @@ def thinned(X, share):
     return sparse.csr_array(X * (np.random.default_rng(2).random(X.shape) < share))
 
 
+def fitted_names(model):
+    return {name for name in [*vars(model), "singular_"] if name.endswith("_") and hasattr(model, name)}
+
+
 def assert_same_model(found, expected, rtol):
-    names = {name for name in vars(expected) if name.endswith("_")} - {"labels_"}
-    assert names == {name for name in vars(found) if name.endswith("_")}
-    for name in sorted(names) + ["singular_"] * hasattr(expected, "singular_"):
+    assert fitted_names(found) == fitted_names(expected) - {"labels_"}
+    for name in sorted(fitted_names(found)):
         ours, theirs = np.asarray(getattr(found, name)), np.asarray(getattr(expected, name))
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), name
         if theirs.dtype.kind == "f":
@@ -197,6 +200,38 @@ def test_rows_enough_to_be_sampled_and_screened(fit_both, model, n_classes):
     fit_both(model, *problem(model, 40_000, 6, n_classes), cuts=[1, 5001, 17_777], rtol=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("model", "rtol"),
+    [
+        (PCA(3, random_state=0), 1e-7),
+        (LogisticRegression(), 1e-7),
+        # Locally these take another solver, so they agree as far as `tol` asks.
+        (Ridge(tol=1e-10), 1e-7),
+        (LogisticRegression(l1_ratio=1, C=0.3, tol=1e-7), 1e-4),
+    ],
+    ids=repr,
+)
+def test_wide_sparse_chunks(spread, model, rtol):
+    X, y = problem(model, 300, 3000, n_classes=2)
+    X = thinned(X, 0.02)
+    found, expected = skmlx.dask.fit(clone(model), spread(X, [1, 100]), y), clone(model).fit(X, y)
+    for name in {"components_", "coef_", "intercept_"} & vars(expected).keys():
+        assert_allclose(getattr(found, name), getattr(expected, name), atol=rtol, err_msg=name)
+
+
+def test_randomized_pca_of_fewer_directions_than_it_carries(fit_both):
+    X = np.random.default_rng(0).normal(size=(300, 2)) @ np.random.default_rng(1).normal(size=(2, 20))
+    fit_both(PCA(1, svd_solver="randomized", iterated_power=1, random_state=0), X)
+
+
+def test_constant_and_missing_values_are_known_across_pieces(fit_both):
+    X, y = problem(GaussianNB())
+    X[:, 0] = 1.7e9 + 0.1
+    fit_both(GaussianNB(), X, y)
+    X[:170, 1] = X[:, 2] = np.nan
+    assert fit_both(StandardScaler(), X).scale_[0] == 1
+
+
 def test_seeds_in_far_clusters(fit_both):
     X = np.random.default_rng(0).normal(size=(9000, 2)) + np.repeat([[0, 0], [1e9, 0], [0, 2e9]], 3000, axis=0)
     fit_both(KMeans(6, random_state=0, max_iter=1), X, cuts=[3000, 7000], rtol=1e-7)
@@ -264,14 +299,18 @@ def test_what_is_refused(spread, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_client_holds_nothing_for_each_row(client):
+    def peak_bytes(model, X, y):
+        tracemalloc.start()
+        try:
+            skmlx.dask.fit(model, X, y)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
     n_rows = 1_600_000
     X = da.random.default_rng(0).random((n_rows, 3), chunks=(n_rows // 2, 3))
     X, y = client.persist([X, (X[:, 0] * 1.5 + X[:, 1]).astype(int) % 2])
     for model in MODELS:
         model = clone(model).set_params(**{name: 1 for name in ["max_iter"] if model.get_params().get(name)})
-        skmlx.dask.fit(clone(model), X[:100], y[:100])  # loads its kernels
-        tracemalloc.start()
-        skmlx.dask.fit(model, X, y)
-        _, peak = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-        assert peak < n_rows / 2, model  # bytes
+        few = peak_bytes(model, X[:: n_rows // 100], y[:: n_rows // 100])
+        assert peak_bytes(model, X, y) - few < n_rows / 3, model

@@ -11,6 +11,8 @@ from skmlx._runtime.remote import ByPiece, collect, each, starts
 
 def share_out(fractions: Array, masses: Sequence[float]) -> tuple[ByPiece, Array]:
     """Fractions of a sum as fractions of each piece's part of it, and where each is once those are put end to end."""
+    if len(masses) == 1:
+        return ByPiece([fractions]), np.arange(len(fractions))
     ends = np.cumsum(masses)
     targets = fractions * ends[-1]
     owners = ends.searchsorted(targets)
