@@ -20,6 +20,7 @@ WRAPPERS = (
     "ensemble._bagging",
     "ensemble._stacking",
     "ensemble._weight_boosting",
+    "linear_model._ransac",
 )
 
 _undo: list[Callable[[], Any]] = []

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import sklearn.ensemble
 import sklearn.linear_model
+import sklearn.metrics
 import sklearn.naive_bayes
 from IPython.core.interactiveshell import InteractiveShell
 from numpy.testing import assert_allclose, assert_array_equal
@@ -21,6 +22,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import all_estimators
 from traitlets.config import Config
@@ -217,6 +219,19 @@ def test_the_state_of_a_real_subclass_is_refused():
         Mine().__setstate__({"coef_": np.ones(2)})
 
 
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "HistGradientBoostingClassifier"])
+def test_a_subclass_may_write_its_own_getstate(name):
+    with patched():
+
+        class Mine(getattr(sklearn.ensemble, name)):
+            def __getstate__(self):
+                return dict(vars(self))
+
+        model = Mine().fit(X, y)
+        expected = model.predict_proba(X)
+        assert_array_equal(copy.deepcopy(model).predict_proba(X), expected)
+
+
 def test_wrappers_default_to_our_estimators():
     with patched():
         defaults = [
@@ -243,3 +258,8 @@ def test_all_estimators_lists_each_name_once():
     names = [name for name, _ in all_estimators()]
     with patched():
         assert [name for name, _ in all_estimators()] == names
+
+
+def test_a_metric_is_refused_as_a_scorer():
+    with patched(), pytest.raises(ValueError, match="make_scorer"):
+        cross_val_score(sklearn.naive_bayes.GaussianNB(), X, y, scoring=sklearn.metrics.accuracy_score)

@@ -109,6 +109,14 @@ class Estimator(CallbackSupportMixin, BaseEstimator, metaclass=StandIn):
         state |= {name: state[name]._asdict() for name in self._records if state.get(name) is not None}
         return state | {"_skmlx_format": FORMAT}
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        parts = super().__reduce_ex__(protocol)
+        # A user's `__getstate__` may bypass ours. Its result is marked, or it would pass for scikit-learn's.
+        restores_here = self.__setstate__.__module__.startswith("skmlx.")
+        if restores_here and parts[2:] and isinstance(parts[2], dict) and "_skmlx_format" not in parts[2]:
+            return *parts[:2], {"_skmlx_format": FORMAT, "_verbatim": parts[2]}, *parts[3:]
+        return parts
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_skmlx_format" not in state:
             return _restore_namesake(self, state)
@@ -118,6 +126,9 @@ class Estimator(CallbackSupportMixin, BaseEstimator, metaclass=StandIn):
                 f"This {type(self).__name__} was saved in format {found}, and this version of skmlx reads formats "
                 f"up to {FORMAT}. Upgrade skmlx to load it."
             )
+        if "_verbatim" in state:
+            self.__dict__.update(state["_verbatim"])
+            return self._drop_cached()
         state |= {name: record(**state[name]) for name, record in self._records.items() if state.get(name) is not None}
         if state.get("device") == "cuda" and "n_features_in_" in state and gpu_problem():
             warnings.warn(f"No usable GPU: this {type(self).__name__} now has device='cpu'.", stacklevel=2)
