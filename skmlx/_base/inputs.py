@@ -114,7 +114,7 @@ def check_matrix(
     elif type(X) is Remote:
         if len(X) < min_rows:
             raise ValueError(f"Found {name} with {len(X)} sample(s) while a minimum of {min_rows} is required.")
-        options = {"accept_sparse": accept_sparse, "dtypes": dtypes, "finite": finite, "name": name}
+        options: dict[str, Any] = {"accept_sparse": accept_sparse, "dtypes": dtypes, "finite": finite, "name": name}
         return each(functools.partial(check_matrix, **options), X, type(estimator).__name__)
     elif is_frame(X):
         X = X.sparse.to_coo() if accept_sparse and is_sparse_frame(X) else numeric_matrix(X)
