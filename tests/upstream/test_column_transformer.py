@@ -1,0 +1,5 @@
+from tests.upstream.harness import adopt
+
+globals().update(adopt("sklearn.compose.tests.test_column_transformer"))
+
+SLOW = ["*"]

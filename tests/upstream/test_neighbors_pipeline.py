@@ -1,0 +1,5 @@
+from tests.upstream.harness import adopt
+
+globals().update(adopt("sklearn.neighbors.tests.test_neighbors_pipeline"))
+
+SLOW = ["*"]
