@@ -181,6 +181,8 @@ def read_targets(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Any, Any
         raise ValueError("Multi-label binary indicator input with different numbers of labels")
     if sample_weight is not None:
         sample_weight = check_sample_weight(sample_weight, rows[0], dtype=np.float64)
+        if not 1e-140 < max(sample_weight.max(), -sample_weight.min()) < 1e140:  # kappa multiplies their totals
+            raise ValueError("The largest sample_weight must lie between 1e-140 and 1e140. Rescale the weights.")
     return true, predicted, sample_weight
 
 

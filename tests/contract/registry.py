@@ -9,6 +9,7 @@ A case is excused from a promise only by a reason in its mathematics, given unde
     timestamp    a column of timestamps does not hide the others
     target_unit  predictions follow the unit of the targets
     target_shift and their origin
+    sparse       a sparse matrix gives what its dense twin does
     repeats      a whole weight is as many copies of the row
     position     a row of weight zero can be deleted; its values never matter
     integers     integers that float64 would merge are refused
@@ -114,9 +115,12 @@ TUBE = because("epsilon and C are in the targets' unit", "target_unit")
 UNCENTRED = because("it works on the columns as they are, uncentred", "shift")
 PRODUCTS = because("products of columns take on their origins", "shift") | because("and may round to zero", "tiny")
 
+SUBNORMAL = because("subnormal distances have too few digits to part near ties", "tiny")
+
 FOREST, TABLES = dict(n_estimators=5), dict(categorical_features="from_dtype")
 LOGISTIC = linear_model.LogisticRegression(tol=1e-8)
-TREE, SEARCH = tree.DecisionTreeClassifier(random_state=0), dict(cv=2, error_score="raise")
+SMOOTH, STAGED = svm.SVR(gamma=0.3, tol=1e-8), ensemble.GradientBoostingRegressor(n_estimators=5, random_state=0)
+SEARCH = dict(cv=2, error_score="raise")
 JOBLIB = because("a search's n_jobs counts joblib's workers", "threads")
 VECTORS = text.Word2Vec(8, min_count=1, epochs=1, sample=0)
 SHARED_VECTORS = because("threads update shared vectors without locks", "one_model")
@@ -127,7 +131,8 @@ CASES = [
     case(cluster.AgglomerativeClustering(linkage="single"), "single", DISTANCES, large=(3000, 64)),
     case(cluster.AgglomerativeClustering(linkage="average", metric="l1"), "average", DISTANCES, **QUADRATIC),
     case(cluster.KMeans(3, n_init=2), "", DISTANCES, SAMPLED),
-    case(decomposition.PCA(), "", DISTANCES),
+    case(decomposition.PCA(), "", DISTANCES, because("Lanczos iteration cannot find the last component", "sparse")),
+    case(decomposition.PCA(svd_solver="covariance_eigh"), "covariance", DISTANCES),
     case(decomposition.PCA(1, svd_solver="randomized", whiten=True), "randomized", DISTANCES),
     case(decomposition.PCA(svd_solver="power"), "power", DISTANCES, rtol=1e-4),
     case(decomposition.ProbabilisticPCA(), "", DISTANCES),
@@ -177,8 +182,8 @@ CASES = [
     case(mixture.BayesianGaussianMixture(n_components=2), "", FIXED_SCALE, SAMPLED),
     case(mixture.GaussianMixture(), "", because("reg_covar is in the columns' unit", "unit units")),
     case(mixture.GaussianMixture(2, covariance_type="diag"), "diag", FIXED_SCALE, SAMPLED),
-    case(model_selection.GridSearchCV(linear_model.Ridge(), {"alpha": [0.1, 10]}, **SEARCH), "", PENALISED, JOBLIB),
-    case(model_selection.RandomizedSearchCV(TREE, {"max_depth": [1, 2, 4]}, n_iter=2, **SEARCH), "", JOBLIB),
+    case(model_selection.GridSearchCV(SMOOTH, {"C": [0.1, 10]}, **SEARCH), "", FIXED_SCALE, TUBE, JOBLIB),
+    case(model_selection.RandomizedSearchCV(STAGED, {"max_depth": [1, 2, 4]}, n_iter=2, **SEARCH), "", JOBLIB),
     case(naive_bayes.BernoulliNB(), "", COUNTS),
     case(naive_bayes.GaussianNB(), "", because("the variance floor follows the widest column", "units")),
     case(naive_bayes.GaussianNB(var_smoothing=0), "unsmoothed"),
@@ -190,7 +195,7 @@ CASES = [
     case(neighbors.KernelDensity(bandwidth="scott", kernel="exponential"), "scott", DISTANCES, **QUADRATIC),
     case(neighbors.NearestNeighbors(algorithm="brute"), "", DISTANCES, **QUADRATIC),
     case(neighbors.NearestNeighbors(p=2.5), "minkowski", DISTANCES, large=(600, 16)),
-    case(neighbors.NearestNeighbors(p=100), "steep", DISTANCES, large=(600, 16)),
+    case(neighbors.NearestNeighbors(p=100), "steep", DISTANCES, SUBNORMAL, large=(600, 16)),
     case(neural_network.MLPClassifier(20, max_iter=40, learning_rate_init=0.02), "", GRADIENT_STEPS, **SMALL_NET),
     case(
         neural_network.MLPRegressor(hidden_layer_sizes=20, max_iter=40, learning_rate_init=0.02),
@@ -202,7 +207,7 @@ CASES = [
         neural_network.MLPRegressor(hidden_layer_sizes=(30,), solver="lbfgs", max_iter=10),
         "lbfgs",
         GRADIENT_STEPS,
-        large=(3000, 100),
+        large=(600, 300),
     ),
     case(preprocessing.MinMaxScaler(), ""),
     case(preprocessing.PolynomialFeatures(), "", PRODUCTS),
@@ -210,7 +215,7 @@ CASES = [
     case(preprocessing.StandardScaler(with_mean=False), "uncentred", UNCENTRED),
     case(svm.LinearSVC(), "", PENALISED, PENALISED_INTERCEPT),
     case(svm.LinearSVC(loss="hinge"), "hinge", PENALISED, PENALISED_INTERCEPT),
-    case(svm.LinearSVC(penalty="l1", tol=1e-8), "l1", PENALISED, PENALISED_INTERCEPT),
+    case(svm.LinearSVC(penalty="l1", tol=1e-8), "l1", PENALISED, PENALISED_INTERCEPT, WITHIN_TOL),
     case(svm.SVC(), "", DISTANCES, POOLED, WITHIN_TOL, **QUADRATIC, rtol=2e-3),
     case(svm.SVC(gamma=0.3, tol=1e-8), "gamma", FIXED_SCALE, WITHIN_TOL, **QUADRATIC),
     case(svm.SVC(kernel="linear", probability=True), "linear", PENALISED, DUAL, FOLDS, **QUADRATIC, rtol=2e-3),

@@ -113,7 +113,7 @@ def test_dense_containers(case, tmp_path):
     assert_containers_agree(case, X, y, {"C": np.array} | DENSE | mapped, case.rtol)
 
 
-@each_case(where=lambda case: case.tags.input_tags.sparse)
+@each_case("sparse", lambda case: case.tags.input_tags.sparse)
 def test_sparse_containers(case):
     X, y = examples(case)
     y = y + 100 * case.is_regressor  # an intercept to learn
@@ -143,7 +143,7 @@ def test_number_types(case):
     containers = {kind: lambda X, kind=kind: X.astype(kind) for kind in ("uint8", ">i2", "int64", "uint64")}
     containers |= {"pandas": mixed, "Polars": lambda X: pl.from_pandas(mixed(X))}
     containers["digits"] = lambda X: pd.DataFrame(named(X)).astype({"x0": "str"})
-    if case.tags.input_tags.sparse:
+    if case.tags.input_tags.sparse and "sparse" not in case.excuses:
         containers["sparse"] = lambda X: sparse.csr_array(X.astype(np.uint8))
     assert_containers_agree(case, X, y, containers, case.rtol)
 

@@ -46,7 +46,10 @@ def ask(case, model, X):
 def test_odd_training_data(case, data):
     X, y, weights = data.draw(tables(case))
     model = case.make(n_neighbors=2, min_samples_leaf=1, max_iter=30)
-    if attempt(model.fit, X, y, **({"sample_weight": weights} if case.takes_weights else {})) is not None:
+    fit, options = model.fit, {"sample_weight": weights} if case.takes_weights else {}
+    if hasattr(model, "partial_fit") and data.draw(st.booleans()):
+        fit, options = model.partial_fit, options | ({"classes": np.unique(y)} if case.is_classifier else {})
+    if attempt(fit, X, y, **options) is not None:
         ask(case, model, X)
 
 
@@ -73,7 +76,7 @@ def test_odd_rows_to_predict(case):
 
 
 @each_case("unit")
-@pytest.mark.parametrize("power", [-1060, -560, -500, -270, -140, 130, 270, 505, 560, 1020])
+@pytest.mark.parametrize("power", [-1030, -560, -500, -270, -140, 130, 270, 505, 560, 1020])
 def test_extreme_units_are_right_or_refused(case, power):
     X, y = examples(case)
     expected = without_units(answers(case.make().fit(X, y), X))
@@ -81,7 +84,7 @@ def test_extreme_units_are_right_or_refused(case, power):
     if (model := attempt(case.make().fit, X, y)) is not None:
         found = without_units(ask(case, model, X))
         if power > -300 or "tiny" not in case.excuses:
-            assert_same(found, {name: expected[name] for name in found}, max(case.rtol, 1e-3 * (power < -1000)))
+            assert_same(found, {name: expected[name] for name in found}, case.rtol)
 
 
 @each_case("target_unit", lambda case: case.is_regressor)
@@ -99,7 +102,7 @@ def test_malformed_sparse_matrices_are_refused(case):
     for kind in ("csr", "csc"):
         for damage in DAMAGE:
             with pytest.raises((TypeError, ValueError), match=r"malformed|(?i:sparse)"):
-                case.make().fit(damaged(X, kind, damage), y)
+                getattr(fresh := case.make(), "fit_transform", fresh.fit)(damaged(X, kind, damage), y)
             if not hasattr(model, "linkage"):
                 assert not ask(case, model, damaged(X, kind, damage))
 

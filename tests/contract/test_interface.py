@@ -57,7 +57,7 @@ def test_a_refused_fit_keeps_the_model(case, fault):
     X, y = examples(case)
     expected = answers(model := case.make().fit(X, y), X)
     wider, other = examples(case, 40, 6, seed=1)
-    with pytest.raises(ValueError, match=r"0 sample|inconsistent|infinity|empty"):
+    with pytest.raises(ValueError, match=r"0 sample|n_samples=0|inconsistent|infinity|empty"):
         if fault == "y" and case.tags.target_tags.required:
             model.fit(wider, other[1:])
         elif fault == "y" and case.takes_weights:

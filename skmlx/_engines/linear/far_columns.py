@@ -11,8 +11,9 @@ import numpy as np
 from skmlx._engines.linear.scatter import Scatter
 from skmlx._runtime.jit import Array
 
+_WIDEST = 1500
 _FAR = 1e5  # a squared mean over a variance
-_STIFFNESS, _ROUNDS = 100.0, 5  # each round divides the multiplier's error by about the stiffness
+_STIFFNESS, _MOST_ROUNDS = 100.0, 30  # at best, a round divides the multiplier's error by the stiffness
 
 
 def _remoteness(scatter: Scatter) -> float:
@@ -22,21 +23,31 @@ def _remoteness(scatter: Scatter) -> float:
     return float(ratios[-2]) if len(ratios) > 1 else 0.0
 
 
+def look_far(X: Array) -> bool:
+    """Whether a few rows suggest that the scatter is worth forming, to ask `are_far`."""
+    spreads = np.ptp(X[:8], axis=0)
+    return X.shape[1] <= _WIDEST and np.count_nonzero((spreads > 0) & (np.abs(X[0]) > 100 * spreads)) > 1
+
+
 def are_far(scatter: Scatter) -> bool:
     return _remoteness(scatter) > _FAR
 
 
-def far_step(scatter: Scatter, gradient: Array, w: Array, solve: Callable[[Array, Array], Array]) -> Array:
-    """`solve(hessian, gradient)` gives the step from `w` for a well-conditioned model."""
+def far_step(scatter: Scatter, gradient: Array, w: Array, solve: Callable[[Array, Array, Array], Array]) -> Array:
+    """`solve(hessian, gradient, guess)` gives the step from `w` for a well-conditioned model."""
     mass, mean, pivot = scatter.mass, scatter.mean, np.abs(scatter.mean).argmax()
     along = gradient[pivot] / mean[pivot]
     across, share = gradient - along * mean, 1 / (1 + _remoteness(scatter) / _STIFFNESS)
     hessian, multiplier = scatter.matrix + np.outer(share * mass * mean, mean), 0.0
-    for _ in range(_ROUNDS):
+    step = np.zeros(len(w))
+    for _ in range(_MOST_ROUNDS):
         multiplier += share * (along - multiplier)
-        step = solve(hessian, across + multiplier * mean)
+        step = solve(hessian, across + multiplier * mean, step)
         multiplier += share * mass * (mean @ step)
+        rest = (multiplier - along) / mass - mean @ step
+        if abs(rest) <= 1e-6 * abs(mean[pivot]) * np.abs(step).max():
+            break
     # One coefficient takes up the rest: if it can be, one that is not zero anyway.
     pivot = (np.abs(mean) * np.where(w + step != 0, 10, 1)).argmax()
-    step[pivot] += ((multiplier - along) / mass - mean @ step) / mean[pivot]
+    step[pivot] += rest / mean[pivot]
     return step

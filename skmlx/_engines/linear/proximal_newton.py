@@ -7,7 +7,7 @@ from scipy import sparse
 
 from skmlx._engines.linear.coordinate_descent import Goal, Quadratic
 from skmlx._engines.linear.curvature import softmax_hessian
-from skmlx._engines.linear.far_columns import are_far, far_step
+from skmlx._engines.linear.far_columns import are_far, far_step, look_far
 from skmlx._engines.linear.lasso import prefers_gram
 from skmlx._engines.linear.newton import NewtonSolver
 from skmlx._engines.linear.objective import Objective
@@ -56,7 +56,9 @@ class ProximalNewton(NewtonSolver):
             objective.l1_term(point.coef) - objective.l1_term(point.coef + step) - np.vdot(point.gradient, step)
         )
         exponent = 2 if is_coupled or objective.loss != SOFTMAX else 1.5
-        if is_complete and self._gain <= objective.negligible(point, max(self._tol**exponent / 4, 1e-15)):
+        if self._gain < -1e-6 * point.value:  # the step's own problem was not solved
+            self.has_stopped = True
+        elif is_complete and self._gain <= objective.negligible(point, max(self._tol**exponent / 4, 1e-15)):
             self._finish(step)
         else:
             self._search(step, self._gain)
@@ -77,13 +79,15 @@ class ProximalNewton(NewtonSolver):
         """Rows for a Hessian. Slow progress suggests that the sample is too small."""
         return max(_LEAST_ROWS, _ROWS_PER_COEFFICIENT * n_coefficients) * 1.5 ** min(max(self.n_iter - 5, 0), 50)
 
-    def _solve(self, problem: Quadratic, product: Array, gradient: Array, l1: Array, l2: Array, w: Array) -> Array:
+    def _solve(
+        self, problem: Quadratic, product: Array, gradient: Array, l1: Array, l2: Array, w: Array, guess: Any = 0.0
+    ) -> Array:
         """The step to the minimum of a model whose Hessian, without `l2`, times w is `product`."""
         problem = problem._replace(linear=product + l2 * w - gradient)
         movement = max(
             1e-4 * self._gain * min(1.0, (self._gain / self._point.value) ** 0.25), 1e-24 * self._point.value
         )
-        minimise(problem, l1, l2, best := w.copy(), Goal(np.inf, movement, 0.0, False, -1), _MOST_EPOCHS)
+        minimise(problem, l1, l2, best := w + guess, Goal(np.inf, movement, 0.0, False, -1), _MOST_EPOCHS)
         return best - w
 
     def _coupled_step(self, free: Array) -> Array:
@@ -112,14 +116,14 @@ class ProximalNewton(NewtonSolver):
             if size < objective.design.n_rows and not problem.diagonal.all():  # a column that the sample never saw set
                 problem, product, mean, far = self._model(members, curvatures, centre, np.inf, w)
 
-            def solve(problem: Quadratic, product: Array, gradient: Array) -> Array:
+            def solve(problem: Quadratic, product: Array, gradient: Array, guess: Any = 0.0) -> Array:
                 # Past the margin, the squared hinge has no curvature to hold a coefficient against its penalty.
                 damping = 1e-10 * problem.diagonal + (problem.diagonal == 0) * 1e-10 * curvatures.max()
                 l1, l2 = objective.l1[members, 0], objective.l2[members, 0] + damping
-                return self._solve(problem, product, gradient, l1, l2, w)
+                return self._solve(problem, product, gradient, l1, l2, w, guess)
 
             if far:
-                step[members] = far_step(far, gradient, w, lambda H, slope: solve(gram_quadratic(H, w), H @ w, slope))
+                step[members] = far_step(far, gradient, w, lambda H, *rest: solve(gram_quadratic(H, w), H @ w, *rest))
             else:
                 step[members] = solve(problem, product, gradient - mean * point.gradient[-1, k])
             step[-1] -= mean @ step[members]
@@ -142,7 +146,8 @@ class ProximalNewton(NewtonSolver):
                 f"fit needs {len(members):,}. Lower C, or use l1_ratio=0."
             )
         is_filled = chosen.n_entries > _SPARSEST_GRAM * chosen.n_rows * chosen.n_columns
-        if not chosen.is_local or (prefers_gram(chosen, 4) and is_filled):
+        is_gram = not chosen.is_local or (prefers_gram(chosen, 4) and is_filled)
+        if is_gram or (not centre and not chosen.is_sparse and look_far(X)):
             centred = chosen.scatter(weights)
             scatter, far = (centred, None) if centre else (centred.about_zero(), centred if are_far(centred) else None)
             return gram_quadratic(scatter.matrix, w), scatter.matrix @ w, scatter.mean, far
