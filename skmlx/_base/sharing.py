@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+import joblib
 import numpy as np
 import psutil
-
-from skmlx._runtime.threads import thread_count
 
 T = TypeVar("T")
 
@@ -52,8 +51,7 @@ def _same(this: Any, that: Any) -> bool:
 
 def has_room_for(n_bytes: float) -> bool:
     """Whether to hold something that a fit on its own would not. Every core may be running a fold."""
-    cores = psutil.cpu_count() / thread_count(None)
-    return n_bytes <= 2**26 or n_bytes <= psutil.virtual_memory().available / (4 * cores)
+    return n_bytes <= 2**26 or n_bytes <= psutil.virtual_memory().available / (4 * joblib.cpu_count())
 
 
 class PathLostError(Exception):

@@ -80,6 +80,10 @@ _SHARED = f"""\
 class BaseGradientBoosting(BaseTreeEnsemble):
     _takes_missing = False
     _member_type = DecisionTreeRegressor
+    n_estimators_: int
+    train_score_: Array
+    oob_scores_: Array
+    oob_improvement_: Array
 
     @all_or_nothing
     @fit_context(prefer_skip_nested_validation=False)

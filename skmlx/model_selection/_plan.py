@@ -3,7 +3,7 @@
 import collections
 import itertools
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -35,7 +35,7 @@ class Candidate(NamedTuple):
 
 def plan(base: Any, settings: list[dict[str, Any]], fit_params: dict[str, Any]) -> list[list[Candidate]]:
     """Groups of candidates that start with the same work. Any other is alone in its group."""
-    numbers: dict[Hashable, int] = collections.defaultdict(itertools.count().__next__)
+    numbers: dict[object, int] = collections.defaultdict(itertools.count().__next__)
     groups = collections.defaultdict(list)
     for number, parameters in enumerate(settings):
         candidate = _describe(configured(base, parameters), number, parameters, fit_params, numbers)
@@ -57,7 +57,7 @@ def batches(group: list[Candidate], n_tasks: int, n_workers: int) -> list[list[C
 
 
 def _describe(
-    model: Any, number: int, parameters: dict[str, Any], fit_params: dict[str, Any], numbers: dict[Hashable, int]
+    model: Any, number: int, parameters: dict[str, Any], fit_params: dict[str, Any], numbers: dict[object, int]
 ) -> Candidate:
     try:
         *leading, last = steps_of(model, fit_params)
@@ -88,7 +88,7 @@ def _describe(
     return Candidate(tuple(stages), groundwork, path, order, number, parameters, *traits)
 
 
-def _changes(step: Step, parameters: dict[str, Any], counts: Callable[[str], bool] = lambda name: True) -> Hashable:
+def _changes(step: Step, parameters: dict[str, Any], counts: Callable[[str], bool] = lambda name: True) -> object:
     """How a candidate's step differs from the base's: its own parameters that count, and whatever replaced it."""
     found, depth = set(), len(step.address)
     for name, value in parameters.items():
@@ -100,7 +100,7 @@ def _changes(step: Step, parameters: dict[str, Any], counts: Callable[[str], boo
     return frozenset(found)
 
 
-def _token(value: Any) -> Hashable:
+def _token(value: Any) -> object:
     """Equal only for values that surely mean the same, which 1 and 1.0 do not."""
     if type(value) is tuple:
         return tuple(map(_token, value))

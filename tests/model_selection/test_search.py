@@ -29,6 +29,7 @@ from skmlx.model_selection import GridSearchCV, RandomizedSearchCV
 from skmlx.neighbors import KNeighborsClassifier
 from skmlx.preprocessing import StandardScaler
 from tests.model_selection.searches import X, X_real, assert_same_results, compare, count_calls, y, y_real
+from tests.support import ROOT
 
 ALPHAS = [0.1, 30.0, 1000.0]
 WEIGHTS = np.random.default_rng(0).integers(4, size=len(y)).astype(float)
@@ -105,6 +106,19 @@ def test_no_candidate_changes_the_input_of_another():
     grid = {"last__power": [1, 2, 3], "pca": [Shift(1), Shift(2)]}
     compare(chain(Vandal()), grid, params={"last__sample_weight": WEIGHTS})
     assert all(map(np.array_equal, before, (X, y, WEIGHTS)))
+
+
+def test_training_scores_are_of_rows_that_no_step_has_overwritten():
+    train, test = np.arange(100), np.arange(100, 150)
+    search = GridSearchCV(chain(), {"last__alpha": ALPHAS}, cv=[(train, test)], return_train_score=True, refit=False)
+    expected = [chain(RidgeClassifier(alpha)).fit(X[train], y[train]).score(X[train], y[train]) for alpha in ALPHAS]
+    assert search.fit(X, y).cv_results_["mean_train_score"].tolist() == expected
+
+
+def test_the_manual_s_example(capsys):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "searches.md").read_text(), re.DOTALL)
+    exec(code, {})
+    assert float(capsys.readouterr().out.split()[-1]) > 0.95
 
 
 def test_a_scorer_gets_a_whole_pipeline_of_its_own_fitted_on_its_fold():
