@@ -109,7 +109,11 @@ def lanczos(A: Centred, count: int, tol: float, random: np.random.RandomState) -
     scale = merged(max, lambda image: np.abs(image).max(), there(start[:, None]))
     if not scale:  # ARPACK fails on zeros, and its tolerance has a floor
         return np.zeros(count), np.eye(count, A.shape[1])
-    gram = LinearOperator((size, size), lambda v: back(there(v.reshape(-1, 1) / scale)) / scale, dtype=A.dtype)
+
+    def product(vector: Array) -> Array:
+        return back(each(np.divide, there(vector.reshape(-1, 1)), scale)) / scale
+
+    gram = LinearOperator((size, size), product, dtype=A.dtype)
     basis = _orthonormal(eigsh(gram, count, tol=tol**2, v0=start)[1], A.n_threads)
     return _ritz(there(basis), basis, A.shape[0] >= A.shape[1], count, A.n_threads)
 
