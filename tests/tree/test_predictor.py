@@ -69,6 +69,21 @@ def test_agrees_with_a_naive_walk(seed, n_rows, n_categorical, n_values, n_group
     assert (sums == expected.reshape(n_rows, -1)).all()
 
 
+@pytest.mark.parametrize("n_categorical", [0, 20])
+@pytest.mark.parametrize(("container", "lopsided"), [(np.asfortranarray, False), (sparse.csr_array, True)])
+def test_so_do_the_walks_without_tiles(rng, monkeypatch, container, lopsided, n_categorical):
+    """Those of a few trees on wide rows, and of long arms on sparse ones."""
+    store = concatenate([random_tree(rng, 90, 80, n_categorical, 1, lopsided) for _ in range(3)])
+    X = np.c_[rng.choice([*NUMBERS, np.nan], (150, 80)), rng.integers(N_CATEGORIES, size=(150, n_categorical))]
+    X[rng.random(X.shape) < 0.8 * lopsided] = 0
+    leaves = np.array([[naive_leaf(store, tree, row) for tree in (1, 2)] for row in X])
+    monkeypatch.delattr(Predictor, "_tiles")
+    predictor, sums = Predictor(store, X.shape[1], 2), np.zeros((150, 2))
+    predictor.add(container(X), sums, range(1, 3))
+    assert (predictor.apply(container(X), range(1, 3)) == leaves).all()
+    assert (sums[:, ::-1] == store.values[store.child[store.tree_start[1:3] + leaves], 0]).all()
+
+
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array])
 def test_batch_size_and_threads_change_nothing(rng, container):
     predictor = Predictor(concatenate([random_tree(rng, 30, 5, 0, 1) for _ in range(10)]), 5)

@@ -105,4 +105,4 @@ class GrownTree(NamedTuple):
     rules: Array  # RULES (1,), for its units
 
     def copy(self) -> "GrownTree":
-        return GrownTree(*(part.view(np.uint8).copy().view(part.dtype) for part in self))  # not field by field
+        return GrownTree(*[np.frombuffer(bytearray(part.tobytes()), part.dtype) for part in self])  # not field by field

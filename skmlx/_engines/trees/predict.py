@@ -7,6 +7,7 @@ import numpy as np
 from skmlx._engines.trees.layout import HIGHEST, LANES, LOWEST, arrange
 from skmlx._engines.trees.store import TreeStore
 from skmlx._engines.trees.tiles import load_dense, load_sparse
+from skmlx._engines.trees.untiled import SCRATCH_SIZE, walk_dense, walk_sparse
 from skmlx._engines.trees.walk import walk_trees
 from skmlx._math.rows import Csr, as_rows
 from skmlx._runtime.jit import Array, readonly
@@ -15,8 +16,12 @@ from skmlx._runtime.threads import run_tasks
 _L1_BYTES, _L2_BYTES, _L3_BYTES = 2**14, 2**19, 2**23
 _CHUNK_ROWS, _MOST_PREFETCHED = 4096, 64
 _SMALL_TREE_NODES = 512
-_WALKS_WORTH_A_THREAD = 20_000
+_DEEP, _ARM_LENGTHENING = 20, 3  # sparse rows go down the long arms of a tree planned for this many steps
+_STEPS_WORTH_A_THREAD = 120_000
+_LINES_FOR_A_STEP = 1.5  # copying this many values to a tile costs as much more as a step that reads X itself
 _NO_SUMS, _NO_LEAVES = np.empty((0, 1)), np.empty((0, 1), np.int32)
+
+Scratch = tuple[Array, Array]
 
 
 def checked_trees(trees: range | None, n_trees: int) -> range:
@@ -38,6 +43,7 @@ class Predictor:
         self._layout = layout = arrange(store, n_features)
         self._n_trees, self._n_outputs = store.n_trees, n_groups * layout.values.shape[1]
         n_lines = len(layout.features) + 1
+        self._typical_steps = float(layout.plans[:, 1].mean()) if store.n_trees else 0.0
         tile_bytes = 8 * LANES * n_lines
         if len(store.feature) <= _SMALL_TREE_NODES * store.n_trees or store.n_trees == 1:
             # Small trees stream past rows that stay in the first cache.
@@ -69,39 +75,59 @@ class Predictor:
         if not trees or not n_rows:
             return
         rows = readonly(X) if isinstance(X, np.ndarray) else as_rows(X)
-        n_threads = max(1, min(n_threads, n_rows * len(trees) // _WALKS_WORTH_A_THREAD))
-        chunk = -(-n_rows // (n_threads * -(-n_rows // (n_threads * self._chunk))))  # the same number for each thread
+        n_steps = len(trees) * self._typical_steps
+        if not isinstance(rows, Csr):
+            is_tiled = _LINES_FOR_A_STEP * n_steps >= len(self._layout.features)
+        elif self._blank or self._typical_steps < _DEEP:
+            is_tiled = True
+        else:  # without tiles, a row is read again for each tree
+            n_steps *= _ARM_LENGTHENING
+            is_tiled = (len(trees) - 1) * len(rows.data) > n_rows * n_steps
+        walk = self._walk_tiled if is_tiled else self._walk_untiled
+        n_threads = max(1, min(n_threads, int(n_rows * n_steps) // _STEPS_WORTH_A_THREAD))
+        most_rows = self._chunk if is_tiled else _CHUNK_ROWS
+        chunk = -(-n_rows // (n_threads * -(-n_rows // (n_threads * most_rows))))  # the same number for each thread
+        scratch = [self._tiles(rows, chunk) if is_tiled else self._keys() for _ in range(n_threads)]
         if chunk == n_rows:
-            self._run_chunk(rows, 0, n_rows, trees, sums, leaves, self._scratch(rows, chunk))
+            walk(rows, 0, n_rows, trees, sums, leaves, scratch[0])
             return
-        scratch = [self._scratch(rows, chunk) for _ in range(n_threads)]
 
         def task(index: int, worker: int) -> None:
             start, stop = index * chunk, min((index + 1) * chunk, n_rows)
-            self._run_chunk(rows, start, stop, trees, sums[start:stop], leaves[start:stop], scratch[worker])
+            walk(rows, start, stop, trees, sums[start:stop], leaves[start:stop], scratch[worker])
 
         run_tasks(task, -(-n_rows // chunk), n_threads)
 
-    def _scratch(self, rows: Any, n_rows: int) -> tuple[Array, Array]:
+    def _tiles(self, rows: Any, n_rows: int) -> Scratch:
         n_tiles = -(-n_rows // LANES)
         tiles = np.zeros((n_tiles, self._layout.tile_size), np.int64)
         if self._blank and isinstance(rows, Csr):
             tiles[:, : self._layout.second_copy], tiles[:, self._layout.second_copy :] = LOWEST, HIGHEST
         return tiles, np.empty(LANES * n_tiles, np.int64)
 
-    def _run_chunk(
-        self, rows: Any, start: int, stop: int, trees: range, sums: Array, leaves: Array, scratch: tuple[Array, Array]
+    def _keys(self) -> Scratch:
+        return np.zeros(len(self._layout.features) + 1, np.int64), np.empty(SCRATCH_SIZE, np.int64)
+
+    def _walk_tiled(
+        self, rows: Any, start: int, stop: int, trees: range, sums: Array, leaves: Array, scratch: Scratch
     ) -> None:
-        nodes, plans, values, bits, features, n_numeric, offsets, second_copy, _ = self._layout
+        *model, features, n_numeric, offsets, second_copy, _ = self._layout
         tiles, reached = scratch
         if is_sparse := isinstance(rows, Csr):
             has_missing = load_sparse(rows, start, stop, offsets, n_numeric, second_copy, tiles, self._blank, False)
         else:
             has_missing = load_dense(rows[start:stop], features, n_numeric, second_copy, tiles)
         mask = (second_copy << has_missing) - 1
-        walk_trees(
-            nodes, plans, values, bits, tiles, mask, self._block, self._n_prefetched, trees.start, trees.stop,
-            reached, sums, leaves,
-        )  # fmt: skip
+        walk_trees(*model, tiles, mask, self._block, self._n_prefetched, trees.start, trees.stop, reached, sums, leaves)
         if is_sparse:
             load_sparse(rows, start, stop, offsets, n_numeric, second_copy, tiles, self._blank, True)
+
+    def _walk_untiled(
+        self, rows: Any, start: int, stop: int, trees: range, sums: Array, leaves: Array, scratch: Scratch
+    ) -> None:
+        *model, features, n_numeric, offsets, second_copy, _ = self._layout
+        keys, results = scratch[0], (trees.start, trees.stop, scratch[1], sums, leaves)
+        if isinstance(rows, Csr):
+            walk_sparse(*model, rows, offsets, n_numeric, second_copy, start, keys, *results)
+        else:
+            walk_dense(*model, rows[start:stop], features, n_numeric, second_copy, *results)

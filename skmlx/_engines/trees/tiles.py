@@ -4,12 +4,12 @@ import numpy as np
 from numba import uint64
 
 from skmlx._engines.trees.layout import HIGHEST, LANES, LOWEST, key_of
-from skmlx._math.rows import Csr
+from skmlx._math.rows import Csr, row_entry, row_span
 from skmlx._runtime.jit import Array, inline, kernel
 
 
 @inline
-def _key(value: float, is_category: bool) -> int:
+def key_in_tile(value: float, is_category: bool) -> int:
     """A category's key is minus its number: never above a bound, and the bound less the key is its bit."""
     key = -int(value) if is_category else key_of(value)
     return key if value == value else LOWEST
@@ -32,7 +32,7 @@ def load_dense(X: Array, features: Array, n_numeric: int, second_copy: int, tile
             feature, offset = features[line], LANES * (line + 1)
             for lane in range(min(LANES, len(X) - first)):
                 value = np.float64(X[uint64(first + lane), feature])
-                tiles[uint64(tile), uint64(offset + lane)] = _key(value, line >= n_numeric)
+                tiles[uint64(tile), uint64(offset + lane)] = key_in_tile(value, line >= n_numeric)
                 has_missing |= value != value
     if has_missing:
         for tile in range(len(tiles)):
@@ -55,15 +55,14 @@ def load_sparse(
     erase: bool,
 ) -> bool:
     """The tiles must hold the key of an absent entry, `blank`. With `erase`, put it back."""
-    _clear_leaf_lines(tiles)
     has_missing = blank == LOWEST
     for row in range(stop - start):
-        tile, lane = row // LANES, row % LANES
-        for position in range(X.indptr[start + row], X.indptr[start + row + 1]):
-            offset = offsets[X.indices[position]]
-            if offset:
-                key = blank if erase else _key(np.float64(X.data[position]), offset > LANES * n_numeric)
-                tiles[tile, offset + lane] = key
-                tiles[tile, second_copy + offset + lane] = HIGHEST if key == LOWEST else key
-                has_missing |= key == LOWEST
+        tile = tiles[row // LANES, row % LANES :]
+        for position in row_span(X, start + row):  # a feature that no split reads lands in line 0
+            feature, value = row_entry(X, start + row, position)
+            offset = uint64(offsets[feature])
+            key = blank if erase else key_in_tile(np.float64(value), np.int64(offset) > LANES * n_numeric)
+            tile[offset], tile[uint64(second_copy) + offset] = key, HIGHEST if key == LOWEST else key
+            has_missing |= key == LOWEST
+    _clear_leaf_lines(tiles)
     return has_missing

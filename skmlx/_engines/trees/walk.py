@@ -15,12 +15,7 @@ _STEPS_A_CHECK, _CACHED_LEVELS = 2, 9
 
 
 @inline
-def _step(nodes: Array, bits: Array | None, tiles: Array, mask: int, origin: int, at: int, is_large: bool) -> int:
-    """The node after `at`, for the row whose key in line 0 is `tiles[origin]`."""
-    bound, link = nodes[uint64(at)], uint64(nodes[uint64(at + 1)])
-    if is_large:  # fetch both children while the key decides between them
-        prefetch(nodes, np.int64(link >> uint64(32)))
-    key = tiles[uint64(origin) + (link & uint64(mask))]
+def child_for(bits: Array | None, bound: int, link: int, key: int) -> int:
     right = uint64(key > bound)
     if bits is not None:
         unset = uint64(32 * len(bits) - 1)
@@ -28,6 +23,15 @@ def _step(nodes: Array, bits: Array | None, tiles: Array, mask: int, origin: int
         bit = select(bit < unset, bit, unset)
         right |= uint64(bits[bit >> uint64(5)]) >> (bit & uint64(31)) & uint64(1)
     return np.int64((link >> uint64(32)) + right + right)  # type: ignore[return-value]
+
+
+@inline
+def _step(nodes: Array, bits: Array | None, tiles: Array, mask: int, origin: int, at: int, is_large: bool) -> int:
+    """The node after `at`, for the row whose key in line 0 is `tiles[origin]`."""
+    bound, link = nodes[uint64(at)], uint64(nodes[uint64(at + 1)])
+    if is_large:  # fetch both children while the key decides between them
+        prefetch(nodes, np.int64(link >> uint64(32)))
+    return child_for(bits, bound, link, tiles[uint64(origin) + (link & uint64(mask))])
 
 
 @inline
@@ -73,6 +77,18 @@ def _add_leaf(nodes: Array, values: Array, at: int, out: Array, row: int, group:
             k += 2
         if k < n_values:
             simd.store(out, target + k, simd.load(out, target + k, 1) + simd.load(values, source + k, 1))
+
+
+@inline
+def record_leaves(
+    nodes: Array, values: Array, reached: Array, root: int, group: int, sums: Array, leaves: Array
+) -> None:
+    if len(leaves):
+        for i in range(len(reached)):
+            leaves[uint64(i), 0] = reached[i] - root >> 1
+    else:
+        for i in range(len(reached)):
+            _add_leaf(nodes, values, reached[i], sums, i, group)
 
 
 @kernel
@@ -129,10 +145,6 @@ def walk_trees(
                     at = _finish(nodes, bits, tile, mask, 1, at)
                 for lane in range(LANES):
                     reached[uint64(LANES * i + lane)] = at[lane]
-            if len(leaves):
-                for i in range(size):
-                    leaves[uint64(start + i), uint64(tree - first_tree)] = reached[i] - root >> 1
-            else:
-                group = tree % n_groups
-                for i in range(size):
-                    _add_leaf(nodes, values, reached[i], sums, start + i, group)
+            record_leaves(
+                nodes, values, reached[:size], root, tree % n_groups, sums[start:], leaves[start:, tree - first_tree :]
+            )
