@@ -74,7 +74,7 @@ def fit(estimator: Model, X: Any, y: Any = None, sample_weight: Any = None, **fi
 
 
 def _require_served(estimator: Any) -> None:
-    kind = type(estimator)
+    kind: Any = type(estimator)
     served = next((base for base in kind.__mro__ if vars(base).get("_fits_remote_rows")), None)
     if served is None or kind.fit is not served.fit:
         raise TypeError(

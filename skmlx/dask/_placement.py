@@ -90,7 +90,7 @@ def _homes(client: Client, X: _Table, workers: Sequence[str]) -> list[str]:
     """The worker that has each partition; of several, the one with the fewest rows so far."""
     holders = client.who_has(X.partitions) if isinstance(X.partitions[0], Future) else {}
     homes, n_rows = [], collections.Counter[str]()
-    for partition, size in zip(X.partitions, np.diff(X.bounds), strict=True):
+    for partition, size in zip(X.partitions, np.diff(X.bounds).tolist(), strict=True):
         candidates = [worker for worker in holders[partition.key] if worker in workers] if holders else []
         homes.append(min(candidates or workers, key=n_rows.__getitem__))
         n_rows[homes[-1]] += size

@@ -67,8 +67,8 @@ class _Answerer:
         self._labels = None
         if method == "transform" and hasattr(model, "get_feature_names_out"):
             self._labels = model.get_feature_names_out()
-        elif method != "apply" and self.nothing.shape[1:] == np.shape(getattr(model, "classes_", None)):
-            self._labels = model.classes_ if method != "predict" and self.nothing.ndim == 2 else None
+        elif method not in ("predict", "apply") and self.nothing.shape[1:] == (len(getattr(model, "classes_", ())),):
+            self._labels = model.classes_
 
     def array(self, rows: Any) -> Any:
         return _as_array(self._call(rows)) if rows.shape[0] else self.nothing

@@ -58,7 +58,7 @@ def validation_split(targets: Any, rows: Any, n_classes: int, size: float, seed:
     """
     strata = each(_strata, targets, rows, n_classes)
     counts = collect(lambda own: np.bincount(own, minlength=max(n_classes, 1)), strata)
-    if (totals := sum(counts)).sum() <= SAMPLE_ROWS:
+    if (totals := np.sum(counts, axis=0)).sum() <= SAMPLE_ROWS:
         chosen = _shuffled(gather(np.asarray, strata), n_classes, size, seed)
         held_out = split_positions(chosen, [own.sum() for own in counts])
     else:
