@@ -206,8 +206,10 @@ def check_weights(sample_weight: Any, X: Any) -> Array | None:
     if sample_weight is None:
         return None
     weights = each(_weights_for, sample_weight, X)
-    if not weights.max():
+    if not (largest := weights.max()):
         raise ValueError("Sample weights must contain at least one non-zero number.")
+    if largest > 1e150:
+        raise ValueError("Sample weights above 1e150 would overflow the sums that they enter. Rescale them.")
     return weights
 
 

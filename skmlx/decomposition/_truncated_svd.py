@@ -105,11 +105,10 @@ class TruncatedSVD(BaseProjection):
         if self.algorithm == "arpack" and count >= min(X.shape):
             raise ValueError(f"algorithm='arpack' needs n_components({count}) < min(n_samples, n_features){X.shape}.")
         require_memory(24 * count * sum(X.shape), f"Finding {count} components", "Ask for fewer with n_components.")
-        squares, A, random = (
-            self._mean_and_squares(X)[1],
-            Centred(X, None, 0, n_threads),
-            check_random_state(self.random_state),
-        )
+        mean, squares = self._mean_and_squares(X)
+        if np.abs(mean).max() > 1e150:
+            raise ValueError("X has values so large that their squares overflow float64. Rescale X.")
+        A, random = Centred(X, None, 0, n_threads), check_random_state(self.random_state)
         with single_threaded_blas():
             if self.algorithm == "arpack":
                 values, vectors = lanczos(A, count, self.tol, random)

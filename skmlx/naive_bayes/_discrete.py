@@ -9,6 +9,7 @@ import numpy as np
 
 from skmlx._base.estimator import N_JOBS
 from skmlx._base.inputs import FLOATS, check_features
+from skmlx._base.ranges import finite_result
 from skmlx._base.sklearn_private import Interval
 from skmlx._engines.bayes.counts import class_counts, linear_posterior
 from skmlx._engines.bayes.posterior import Posterior
@@ -122,7 +123,7 @@ class BaseDiscreteNB(BaseNB):
         self.class_count_, self.feature_count_, alpha = mass, counts, self._smoothing()
         priors = mass / mass.sum() if self.fit_prior else np.full(len(mass), 1 / len(mass))
         smoothed = counts + alpha
-        totals = self._totals(smoothed, alpha)
+        totals = finite_result(self, self._totals(smoothed, alpha))
         smoothed /= np.where(totals > 0, totals, 1)
         with np.errstate(divide="ignore"):
             self.feature_log_prob_ = np.asfortranarray(np.log(smoothed, out=smoothed))  # as prediction reads it

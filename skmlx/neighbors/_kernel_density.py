@@ -128,7 +128,7 @@ class KernelDensity(Estimator):
         with np.errstate(over="ignore", invalid="ignore"):
             points = points - points[0]
             variances = shares @ np.square(points - shares @ points)
-        if not np.isfinite(variances).all():
+        if not variances.max() < 1e290:  # leaves room for the squared distances of outliers
             raise ValueError("The variance of X is too large for float64. Rescale X.")
         if metric and isinstance(metric.formula, Minkowski | WholeMinkowski):
             variances *= metric.formula.weights ** (2 / metric.formula.p)

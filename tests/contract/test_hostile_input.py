@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from tests.contract.hostile import DAMAGE, EXTREMES, attempt, damaged, tables
+from tests.contract.hostile import DAMAGE, EXTREMES, HUGEST, attempt, damaged, tables
 from tests.contract.probes import METHODS, answers, assert_same, examples, without_units
 from tests.contract.registry import each_case
 
@@ -51,6 +51,18 @@ def test_odd_training_data(case, data):
         fit, options = model.partial_fit, options | ({"classes": np.unique(y)} if case.is_classifier else {})
     if attempt(fit, X, y, **options) is not None:
         ask(case, model, X)
+
+
+@each_case()
+def test_sums_that_overflow(case):
+    """Cases that the draws above reach only rarely."""
+    X, y = examples(case, 20, 9)
+    trials = [(np.where(X > 1, HUGEST, X), y, {}), (np.full((1, 9), HUGEST), y[:1], {})]
+    trials += [(np.where(X > 1, 1e154, -1e154), y, {})]
+    trials += [(X, y, {"sample_weight": np.full(20, 1e307)})] * case.takes_weights
+    for X, y, options in trials:
+        if attempt((model := case.make()).fit, X, y, **options) is not None:
+            ask(case, model, X)
 
 
 @each_case(where=lambda case: not hasattr(case.prototype, "linkage"))

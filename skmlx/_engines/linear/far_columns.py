@@ -26,7 +26,7 @@ def _remoteness(scatter: Scatter) -> float:
 def look_far(X: Array) -> bool:
     """Whether a few rows suggest that the scatter is worth forming, to ask `are_far`."""
     spreads = np.ptp(X[:8], axis=0)
-    return X.shape[1] <= _WIDEST and np.count_nonzero((spreads > 0) & (np.abs(X[0]) > 100 * spreads)) > 1
+    return X.shape[1] <= _WIDEST and int(np.count_nonzero((spreads > 0) & (np.abs(X[0]) > 100 * spreads))) > 1
 
 
 def are_far(scatter: Scatter) -> bool:
