@@ -44,6 +44,7 @@ def pytest_collection_modifyitems(config, items):
         for pattern, reason in getattr(module, "EXPECTED_FAILURES", {}).items():
             for item in matching(module, pattern):
                 item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
+                item.user_properties.append(("excused", True))
         for pattern in getattr(module, "SLOW", ()):
             for item in matching(module, pattern):
                 item.add_marker(pytest.mark.slow)

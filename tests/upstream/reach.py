@@ -1,7 +1,8 @@
 """A pytest plugin, for `make upstream`: how many of scikit-learn's tests that reach a skmlx estimator pass?
 
 A test reaches one if it or its fixtures fit, predict or transform with it in this process. Every test that
-fails, expectedly or not, is counted too, since it may have failed on the way there.
+fails, expectedly or not, is counted too, since it may have failed on the way there. Those that scikit-learn
+itself skips or expects to fail are not.
 """
 
 import collections
@@ -41,9 +42,9 @@ def pytest_runtest_protocol(item):
 
 def pytest_runtest_logreport(report):
     count = counts[report.nodeid.partition("::")[0]]
-    if report.failed or hasattr(report, "wasxfail"):
+    if report.failed or (hasattr(report, "wasxfail") and ("excused", True) in report.user_properties):
         count["failed"] += 1
-    elif report.when == "call" and report.passed:
+    elif report.when == "call" and report.passed and not hasattr(report, "wasxfail"):
         count["passed" if ("reached", True) in report.user_properties else "unrelated"] += 1
 
 

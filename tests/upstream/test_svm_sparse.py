@@ -2,5 +2,5 @@ from tests.upstream.harness import adopt
 
 globals().update(adopt("sklearn.svm.tests.test_sparse"))
 
-UNRELATED = ["test_linearsvc*", "test_*liblinear*", "test_sparse_oneclasssvm"]
+UNRELATED = ["test_sparse_oneclasssvm"]
 EXPECTED_FAILURES = {"test_timeout": "gives the same warning in other words"}
