@@ -1,6 +1,6 @@
 import numpy as np
 
-from skmlx.metrics import f1_score
+from skmlx.metrics import entropy, f1_score, kendall
 from skmlx.stats import compare_models
 
 
@@ -8,5 +8,7 @@ def exercise() -> None:
     names = np.array(["no", "yes"])
     f1_score(names, names, average="macro")
     y = np.arange(20) % 2
+    kendall(y, y)
+    entropy(y)
     for metric in ("accuracy", "roc_auc"):
         compare_models(y, {"right": y, "wrong": 1 - y}, metric=metric, n_resamples=9)

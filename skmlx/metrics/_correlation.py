@@ -5,9 +5,9 @@ import warnings
 from typing import Any
 
 import numpy as np
-from scipy import stats
 from sklearn.exceptions import UndefinedMetricWarning
 
+from skmlx._engines.scoring.ranks import mean_ranks, tau_b
 from skmlx._runtime.jit import Array
 
 
@@ -26,17 +26,7 @@ def spearman(y_true: Any, y_pred: Any) -> float:
 def kendall(y_true: Any, y_pred: Any) -> float:
     """Kendall's tau-b, from the pairs of rows in the same order. NaN, with a warning, if either is constant."""
     x, y = _vectors(y_true, y_pred)
-    return float(stats.kendalltau(x, y).statistic) if _both_vary(x, y) else np.nan
-
-
-def mean_ranks(values: Array) -> Array:
-    """Ranks from 1. Ties get their mean, so the sort need not be stable, and can be NumPy's vectorised one."""
-    order = np.argsort(values)
-    rising = values[order]
-    bounds = np.flatnonzero(np.concatenate([[True], rising[1:] != rising[:-1], [True]]))
-    ranks = np.empty(len(values))
-    ranks[order] = np.repeat((bounds[:-1] + bounds[1:] + 1) / 2, np.diff(bounds))
-    return ranks
+    return tau_b(x, y) if _both_vary(x, y) else np.nan
 
 
 def finite_numbers(values: Any, name: str) -> Array:

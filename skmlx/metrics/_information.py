@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse, special
 
 from skmlx._base.inputs import check_matrix
+from skmlx._engines.scoring.logarithms import expected_log
 from skmlx._runtime.jit import Array
 from skmlx.metrics._labels import Labels, code_pairs, read_groups
 from skmlx.metrics._options import refuse_option
@@ -19,7 +20,8 @@ def entropy(p: Any, *, base: float | None = None) -> Any:
 
     The result is in nats, or in bits with `base=2`.
     """
-    return _in_base(special.entr(_distribution(p, "p")).sum(axis=-1), base)
+    p = _distribution(p, "p")
+    return _in_base(0 - expected_log(p, p), base)
 
 
 def cross_entropy(p: Any, q: Any, *, base: float | None = None) -> Any:
@@ -27,7 +29,7 @@ def cross_entropy(p: Any, q: Any, *, base: float | None = None) -> Any:
 
     `base` is as in `entropy`.
     """
-    return _in_base(0 - special.xlogy(*_distributions(p, q)).sum(axis=-1), base)
+    return _in_base(0 - expected_log(*_distributions(p, q)), base)
 
 
 def kl_divergence(p: Any, q: Any, *, base: float | None = None) -> Any:
@@ -35,7 +37,10 @@ def kl_divergence(p: Any, q: Any, *, base: float | None = None) -> Any:
 
     `base` is as in `entropy`.
     """
-    return _in_base(np.maximum(special.rel_entr(*_distributions(p, q)).sum(axis=-1), 0), base)
+    p, q = _distributions(p, q)
+    with np.errstate(all="ignore"):  # the ratio overflows only where p is too small to count
+        ratios = np.divide(q, p, out=q if q.shape == p.shape else None)
+    return _in_base(np.maximum(0 - expected_log(p, ratios), 0), base)
 
 
 def conditional_entropy(x: Any, y: Any = None, *, base: float | None = None) -> float:

@@ -16,9 +16,9 @@ from skmlx._base.inputs import draw_seed
 from skmlx._base.memory import require_memory
 from skmlx._base.sparse_input import refuse_malformed
 from skmlx._engines.scoring import resampling
+from skmlx._engines.scoring.ranks import mean_ranks
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
-from skmlx.metrics._correlation import mean_ranks
 from skmlx.metrics._options import check_option
 from skmlx.stats._scorers import BUILDERS, Builder, Score, class_probabilities, class_scores, from_function
 

@@ -101,3 +101,21 @@ def test_counts_in_a_frame():
     assert metrics.entropy(pd.DataFrame({"count": [2, 1, 1]}), base=2) == pytest.approx(1.5)
     with pytest.raises(ValueError, match="its column 'count'"):
         metrics.entropy(pl.Series([1, 1, 2]).value_counts())
+
+
+@pytest.mark.parametrize("n_rows", [2, 7, 8, 9, 63, 64, 65, 513, 5000])
+@pytest.mark.parametrize("n_levels", [3, 64, 10**9])
+def test_kendall_agrees_with_scipy_at_every_depth_of_its_counters(rng, n_rows, n_levels):
+    x, y = rng.integers(n_levels, size=(2, n_rows))
+    x[0], y[1] = -1, -1
+    for first, second in [(x, y), (x, x + y), (x > 0, y.astype(np.float32))]:
+        if len(set(first)) > 1 < len(set(second)):
+            assert metrics.kendall(first, second) == pytest.approx(stats.kendalltau(first, second).statistic, abs=1e-14)
+    assert (metrics.kendall(x, x), metrics.kendall(x, -x)) == (1, -1)
+
+
+def test_subnormal_probabilities_keep_their_logarithms():
+    p, q = [0.5, 0.5, 5e-324, 0], [1, 1e-320, 1e-10, 0]
+    assert metrics.cross_entropy(p, q) == pytest.approx(-0.5 * np.log(1e-320))
+    assert metrics.kl_divergence(p, q) == pytest.approx(-0.5 * np.log(1e-320) - np.log(2))
+    assert metrics.kl_divergence([p, q], p).tolist() == [0, pytest.approx(np.log(2) + 1e-10 * 700, abs=1e-7)]
