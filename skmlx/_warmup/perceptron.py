@@ -1,9 +1,12 @@
 import numpy as np
+from scipy import sparse
 
 from skmlx.neural_network import MLPRegressor
 
 
 def exercise() -> None:
     for dtype in (np.float64, np.float32):
-        X = np.eye(3, dtype=dtype)
-        MLPRegressor(max_iter=1).fit(X, X).predict(X)
+        X = np.ones((64, 3), dtype)
+        model = MLPRegressor(max_iter=1).fit(X, X)
+        model.predict(X)
+        model.predict(sparse.csr_array(X))

@@ -19,6 +19,7 @@ from skmlx._base.sklearn_private import Interval, RealNotInt, StrOptions, fit_co
 from skmlx._engines.linear.scatter import Scatter
 from skmlx._engines.spectra.direct import from_scatter, full_svd, scatter_of, with_fixed_signs
 from skmlx._engines.spectra.iterative import Product, lanczos, power, randomized
+from skmlx._engines.spectra.gaussian import squared_distances
 from skmlx._engines.spectra.operator import Centred
 from skmlx._engines.spectra.remote_operator import RemoteCentred
 from skmlx._runtime.jit import Array
@@ -261,12 +262,15 @@ class PCA(BaseProjection):
         total = self.explained_variance_.sum() + self.noise_variance_ * (
             min(self.n_samples_, X.shape[1]) - self.n_components_
         )
-        out = self._project(X, self.components_.T, self.mean_, total)
+        axes = self.components_.T
         if self.whiten:  # a direction with no variance holds only rounding errors, which must not be blown up
-            spreads, limits = np.sqrt(self.explained_variance_), np.finfo(self.components_.dtype)
-            out /= np.maximum(spreads, limits.eps * (spreads.max(initial=0) or 1))
-            finite_result(self, out)
-        return out
+            spreads = np.sqrt(self.explained_variance_)
+            axes = axes / np.maximum(spreads, np.finfo(axes.dtype).eps * (spreads.max(initial=0) or 1))
+        out, dtype = self._project(X, axes, self.mean_, total), np.result_type(X.dtype, self.components_.dtype)
+        if out.dtype == dtype:
+            return out
+        with np.errstate(over="ignore"):
+            return finite_result(self, out.astype(dtype))
 
     def transform(self, X: Any) -> Array:
         """The rows' coordinates along the components."""
@@ -308,17 +312,14 @@ class PCA(BaseProjection):
         return np.concatenate([self._log_densities(X[rows].toarray()) for rows in batches])
 
     def _log_densities(self, X: Array) -> Array:
-        gaps, (along, across) = X - self.mean_, self._model_variances()
+        (along, across), dtype = self._model_variances(), np.result_type(X.dtype, self.mean_.dtype)
         if self._is_singular():
-            return np.full(len(gaps), -np.inf, gaps.dtype)
-        coordinates = gaps @ self.components_.T
-        standard = coordinates / np.sqrt(along)  # before squaring, which could overflow
-        total = np.vecdot(standard, standard) + np.log(2 * np.pi * along).sum()
-        if n_across := gaps.shape[1] - len(along):
-            gaps -= coordinates @ self.components_
-            gaps = gaps / np.sqrt(across)
-            total += np.vecdot(gaps, gaps) + n_across * np.log(2 * np.pi * across)
-        return finite_result(self, -total / 2)
+            return np.full(len(X), -np.inf, dtype)
+        variances = np.append(along, np.full(X.shape[1] - len(along), across)).astype(np.float64)
+        with single_threaded_blas():
+            total = squared_distances(X, self.mean_, self.components_, np.sqrt(variances), thread_count(self.n_jobs))
+        with np.errstate(over="ignore"):
+            return finite_result(self, ((total + np.log(2 * np.pi * variances).sum()) / -2).astype(dtype, copy=False))
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`."""

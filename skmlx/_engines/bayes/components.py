@@ -7,7 +7,7 @@ import numpy as np
 
 from skmlx._engines.bayes.gaussians import Gaussians, float_rows, rows_per_run
 from skmlx._engines.bayes.posterior import normalise
-from skmlx._engines.bayes.tile import HEIGHT, WIDTH, padded, product, spread
+from skmlx._math.tile import HEIGHT, WIDTH, padded, product, spread
 from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, helper, inline, kernel
 from skmlx._runtime.threads import run_tasks

@@ -10,6 +10,7 @@ from skmlx._engines.bayes.class_sums import add_to_classes
 from skmlx._engines.bayes.posterior import Posterior
 from skmlx._engines.linear.products import times_matrix
 from skmlx._engines.scaling.layout import ENTRIES_PER_TASK, rows_per_task
+from skmlx._engines.thin.affine import Affine
 from skmlx._math.rows import as_rows
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_chunks
@@ -50,12 +51,14 @@ def linear_posterior(X: Any, to_counts: ToCounts, coef: Array, n_threads: int) -
     stored = _sparse_counts(X, to_counts) if sparse.issparse(X) else None
     n_rows, n_classes = X.shape[0], coef.shape[1]
 
+    dense = Affine(coef[:-1], coef[-1], coef.dtype, n_rows if stored is None else 0)
+
     def joint(start: int, stop: int) -> Array:
-        if stored is None:
-            scores = to_counts(X[start:stop]).astype(np.float64, copy=False) @ coef[:-1]
-            return np.add(scores.T, coef[-1, :, None], order="C")
         scores = np.empty((stop - start, n_classes))
-        times_matrix(stored, start, coef, scores)
+        if stored is None:
+            dense(to_counts(X[start:stop]).astype(np.float64, copy=False), scores)
+        else:
+            times_matrix(stored, start, coef, scores)
         return np.ascontiguousarray(scores.T)
 
     return Posterior(joint, n_rows, n_classes, ENTRIES_PER_TASK // (X.size // n_rows + 4 * n_classes) + 32, n_threads)

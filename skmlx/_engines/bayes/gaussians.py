@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skmlx._engines.bayes.posterior import Posterior
-from skmlx._engines.bayes.tile import HEIGHT, WIDTH, padded, product
+from skmlx._math.tile import HEIGHT, WIDTH, padded, product
 from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, inline, kernel, readonly
 

@@ -266,7 +266,7 @@ class _ByKernels:
         if coef.shape[1] == 1:
             products.times_vector(self._X, self._start, coef.ravel(), out.ravel())
         else:
-            products.times_matrix(self._X, self._start, coef, out)
+            products.times_matrix(self._X, self._start, np.ascontiguousarray(coef), out)
 
     def backward(self, values: Array, total: Array) -> None:
         if values.shape[1] == 1:

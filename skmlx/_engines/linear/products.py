@@ -143,16 +143,34 @@ def add_weighted_rows(X: Rows, start: int, factors: Array, out: Array) -> None:
         add_row(X, start + i, factors[i], out)  # even times zero, so that a NaN in X always shows
 
 
-@kernel(reorder=True)
+@kernel
 def times_matrix(X: Csr, start: int, coef: Array, out: Array) -> None:
-    """`times_vector` for several outputs: `coef` is (n_columns + 1, n_outputs) and `out` is (n, n_outputs)."""
+    """`times_vector` for several outputs: `coef` is (n_columns + 1, n_outputs) and `out` is (n, n_outputs).
+
+    A vector that reaches past a row of `coef` ends within the next, and the last row is only the intercepts.
+    """
+    flat, k = coef.reshape(-1), out.shape[1]  # which compiles only for C order
     for i in range(len(out)):
-        for k in range(out.shape[1]):
-            out[i, k] = coef[-1, k]
-        for position in row_span(X, start + i):
-            column, value = row_entry(X, start + i, position)
-            for k in range(out.shape[1]):
-                out[i, k] += value * coef[column, k]
+        if k == 1:  # a vector would reach past the intercept
+            out[i, 0] = row_dot(X, start + i, flat) + flat[-1]
+            continue
+        for j in range(0, k - 15, 16):
+            wide = simd.load(flat, len(flat) - k + j, 16)
+            for position in row_span(X, start + i):
+                column, value = row_entry(X, start + i, position)
+                factors = simd.load(flat, np.int64(column) * k + j, 16)
+                wide = simd.multiply_add(simd.splat(np.float64(value), 16), factors, wide)
+            simd.store(out.reshape(-1), i * k + j, wide)
+        for j in range(k & ~15, k, 8):
+            low, high, second = simd.splat(0.0, 4), simd.splat(0.0, 4), j + 4 * (k - j > 4)
+            for position in row_span(X, start + i):
+                column, value = row_entry(X, start + i, position)
+                values, at = simd.splat(np.float64(value), 4), np.int64(column) * k
+                low = simd.multiply_add(values, simd.load(flat, at + j, 4), low)
+                high = simd.multiply_add(values, simd.load(flat, at + second, 4), high)
+            sums = simd.shuffle(low, high, (0, 1, 2, 3, 4, 5, 6, 7))
+            for lane in range(min(8, k - j)):
+                out[i, j + lane] = simd.lane(sums, lane) + coef[-1, j + lane]
 
 
 @kernel(reorder=True)

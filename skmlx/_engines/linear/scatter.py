@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from skmlx._engines.linear.products import add_lower_gram
+from skmlx._engines.thin.gram import MOST_COLUMNS, narrow_products
 from skmlx._math.rows import as_rows
 from skmlx._runtime.jit import Array
 
@@ -68,8 +69,11 @@ def shifted_sparse(X: Any, origin: Array) -> Any:
 
 
 def dense_products(X: Array, extra: Array, origin: Array, weights: Array | None, start: int, stop: int) -> Array:
-    """The weighted products of the columns of `[X - origin, extra]` over a run of rows, formed in `origin`'s type."""
+    """The weighted products of the columns of `[X - origin, extra]` over a run of rows, in at least `origin`'s type."""
     n_columns, width = X.shape[1], X.shape[1] + extra.shape[1]
+    if width <= MOST_COLUMNS and X.dtype.kind == "f":
+        rows = slice(start, stop)
+        return narrow_products(X[rows], extra[rows], origin, None if weights is None else weights[rows])
     height = min(stop - start, max(_BLOCK_ENTRIES // width, 8 * width))
     buffer = np.empty((height, width), origin.dtype, order="F" if X.strides[0] < X.strides[1] else "C")
     products = np.zeros((width, width))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skmlx._engines.scaling.layout import ENTRIES_PER_TASK, as_stored
+from skmlx._engines.scaling.layout import ENTRIES_PER_TASK, as_stored, entries_per_writer
 from skmlx._runtime.jit import Array, inline, kernel, readonly
 from skmlx._runtime.threads import run_chunks
 
@@ -23,8 +23,8 @@ def rescale(
         shift, scale = np.tile(shift, 16), np.tile(scale, 16)
     shift, scale = readonly(np.ascontiguousarray(shift)), readonly(np.ascontiguousarray(scale))
     arrays = stored.reshape(-1), shift, scale, result.ravel("K")
-    period = len(X) if by_column else len(shift)
-    return result, any(run_chunks(_rescale, X.size, ENTRIES_PER_TASK, n_threads, *arrays, period, by_column, divide))
+    period, chunk = len(X) if by_column else len(shift), entries_per_writer(X.size, n_threads)
+    return result, any(run_chunks(_rescale, X.size, chunk, n_threads, *arrays, period, by_column, divide))
 
 
 def rescale_entries(X: Any, scale: Array, *, divide: bool, n_threads: int) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skmlx._engines.scaling.layout import ENTRIES_PER_TASK
+from skmlx._engines.scaling.layout import ENTRIES_PER_TASK, entries_per_writer
 from skmlx._math.rows import Csr, as_rows
 from skmlx._runtime.jit import Array, helper, inline, kernel
 from skmlx._runtime.threads import run_chunks
@@ -36,22 +36,24 @@ class Terms(NamedTuple):
 def expand_dense(X: Array, terms: Terms, order: Any, n_threads: int) -> Array:
     n_rows, n_features = X.shape
     out = np.empty((n_rows, terms.count(n_features)), X.dtype, order)
-    out[:, : terms.bias] = 1
     n_all = terms.up_to(terms.highest, n_features)
     if not n_all:
+        out[:] = 1
         return out
     # Lower degrees that are not wanted are still steps on the way, so those rows are made in a scratch space.
     skipped, rows = terms.up_to(terms.lowest - 1, n_features), as_rows(X)
+    direct = not skipped and out.flags.c_contiguous
 
     def expand(start: int, stop: int) -> None:
         heads = np.empty(n_features + 1, np.int64)
-        direct = not skipped and out.flags.c_contiguous
         block = out[start:stop] if direct else np.empty((stop - start, n_all), X.dtype)
         _expand_rows(rows[start:stop], terms.highest, terms.distinct, heads, block)
         if not direct:
             out[start:stop, terms.bias :] = block[:, skipped:]
+        out[start:stop, : terms.bias] = 1
 
-    run_chunks(expand, n_rows, ENTRIES_PER_TASK // (n_all if order == "C" else 4 * n_all) + 8, n_threads)
+    chunk = entries_per_writer(out.size, n_threads) if direct else ENTRIES_PER_TASK // (1 if order == "C" else 4)
+    run_chunks(expand, n_rows, chunk // n_all + 8, n_threads)
     return out
 
 

@@ -16,6 +16,8 @@ from skmlx._runtime.remote import ByPiece, Remote, collect, each, merged, total
 
 Product = Callable[[Array], Array]
 
+_SMALL_GRAM, _SLAB = 192, 32  # columns
+
 
 def _qr(Y: Array) -> tuple[Array, Array]:
     return scipy.linalg.qr(Y, mode="economic", check_finite=False)
@@ -103,7 +105,7 @@ def randomized(
 
 
 def lanczos(A: Centred, count: int, tol: float, random: np.random.RandomState) -> tuple[Array, Array]:
-    """ARPACK on the smaller of the two Gram matrices, which is never formed."""
+    """ARPACK on the smaller of the two Gram matrices, which is formed only if that takes fewer passes over X."""
     (there, back), size = _short_side_first(A), min(A.shape)
     start = random.uniform(-1, 1, size)
     scale = merged(max, lambda image: np.abs(image).max(), there(start[:, None]))
@@ -113,8 +115,15 @@ def lanczos(A: Centred, count: int, tol: float, random: np.random.RandomState) -
     def product(vector: Array) -> Array:
         return back(each(np.divide, there(vector.reshape(-1, 1)), scale)) / scale
 
-    gram = LinearOperator((size, size), product, dtype=A.dtype)
-    basis = _orthonormal(eigsh(gram, count, tol=tol**2, v0=start)[1], A.n_threads)
+    def gram(vectors: Array) -> Array:
+        return back(there(vectors.reshape(size, -1) / scale)) / scale
+
+    if size <= _SMALL_GRAM:
+        matrix = np.hstack([gram(np.eye(size, min(_SLAB, size - first), -first)) for first in range(0, size, _SLAB)])
+        vectors = scipy.linalg.eigh(matrix, subset_by_index=(size - count, size - 1), check_finite=False)[1]
+    else:
+        vectors = eigsh(LinearOperator((size, size), gram, dtype=A.dtype), count, tol=tol**2, v0=start)[1]
+    basis = _orthonormal(vectors.astype(A.dtype, copy=False), A.n_threads)
     return _ritz(there(basis), basis, A.shape[0] >= A.shape[1], count, A.n_threads)
 
 

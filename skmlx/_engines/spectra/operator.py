@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmlx._engines.linear.products import add_outer_products, add_weighted_rows, times_matrix, times_vector
+from skmlx._engines.linear.products import add_outer_products, add_weighted_rows, times_matrix
 from skmlx._engines.linear.scatter import shifted_sparse, typical_row
+from skmlx._engines.thin.affine import Affine
 from skmlx._math.rows import Rows, as_rows
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_chunks
@@ -41,13 +42,8 @@ def _sparse_product(X: Rows, B: Array, offset: Array, n_threads: int) -> Array:
     (n_rows, n_columns), coef = X.shape, np.empty((len(B) + 1, B.shape[1]))
     coef[:n_columns], coef[n_columns], out = B, offset, np.empty((n_rows, B.shape[1]))
 
-    def fill(start: int, stop: int) -> None:
-        if out.shape[1] == 1:
-            times_vector(X, start, coef[:, 0], out[start:stop, 0])
-        else:
-            times_matrix(X, start, coef, out[start:stop])
-
-    run_chunks(fill, n_rows, 1 + _WORK_PER_TASK * n_rows // ((len(X.data) + n_rows) * (B.shape[1] + 16)), n_threads)
+    chunk = 1 + _WORK_PER_TASK * n_rows // ((len(X.data) + n_rows) * (B.shape[1] + 16))
+    run_chunks(lambda start, stop: times_matrix(X, start, coef, out[start:stop]), n_rows, chunk, n_threads)
     return out
 
 
@@ -79,16 +75,15 @@ def project(X: Any, axes: Array, mean: Array | None, total_variance: float, n_th
     dtype = np.result_type(X.dtype, axes.dtype)
     if sparse.issparse(X):
         return Centred(X, mean, total_variance, n_threads).times(axes).astype(dtype, copy=False)
-    if mean is None:
+    if mean is None and axes.size > 2**12:
         return matmul(X, axes, n_threads)
-    offset = None if len(X) <= 8 or _is_far(mean, total_variance) else mean @ axes
-    out, height = np.empty((len(X), axes.shape[1]), dtype), max(2**17 // X.shape[1] + 1, min(512, 8 * axes.shape[1]))
+    subtracts_first = mean is not None and (len(X) <= 8 or _is_far(mean, total_variance))
+    shift = np.zeros(axes.shape[1], dtype) if mean is None or subtracts_first else -mean @ axes
+    multiply, out = Affine(axes, shift, dtype, len(X)), np.empty((len(X), axes.shape[1]), dtype)
+    height = max(2**17 // X.shape[1] + 1, min(512, 8 * axes.shape[1]))
 
     def fill(start: int, stop: int) -> None:
-        if offset is None:
-            np.matmul(X[start:stop] - mean, axes, out=out[start:stop])
-        else:
-            np.subtract(np.matmul(X[start:stop], axes, out=out[start:stop]), offset, out=out[start:stop])
+        multiply(X[start:stop] - mean if subtracts_first else X[start:stop], out[start:stop])
 
     run_chunks(fill, len(X), height, n_threads)
     return out

@@ -1,0 +1,53 @@
+"""Rows times a small matrix, plus a row."""
+
+import numpy as np
+
+from skmlx._math.tile import HEIGHT, WIDTH, padded, product_onto, store_first
+from skmlx._runtime import simd
+from skmlx._runtime.jit import Array, kernel, readonly
+
+_MOST_BYTES = 2**15  # the matrix must stay in the first cache
+_FEWEST_ROWS = 64  # that repay padding it
+
+
+class Affine:
+    """`X @ matrix + shift`, but not below `floor`, in `dtype`; for about `n_rows` rows, which may come in runs."""
+
+    def __init__(self, matrix: Array, shift: Array, dtype: np.dtype, n_rows: int, floor: float = -np.inf) -> None:
+        (d, k), self._padded = matrix.shape, None
+        self._matrix, self._shift, self._floor = matrix.astype(dtype, copy=False), shift, dtype.type(floor)
+        if n_rows >= _FEWEST_ROWS and k > 1 and d * padded(k, WIDTH) * dtype.itemsize <= _MOST_BYTES:
+            self._padded = np.zeros((d + 1, padded(k, WIDTH)), dtype)
+            self._padded[:d, :k], self._padded[d, :k] = matrix, shift
+
+    def __call__(self, X: Array, out: Array | None = None) -> Array:
+        """`out` must be in C order."""
+        (d, k), dtype = self._matrix.shape, self._matrix.dtype
+        if X.shape[1] != d:
+            raise ValueError(f"Rows of {X.shape[1]} values cannot be multiplied by a matrix of shape {(d, k)}.")
+        out = np.empty((len(X), k), dtype) if out is None else out
+        if self._padded is not None and len(X) >= HEIGHT:
+            X = X.astype(dtype, copy=False)
+            _multiply(readonly(X[:1, :1]), len(X), *_steps(X), self._padded, self._floor, out)
+            return out
+        np.add(np.matmul(X, self._matrix, out=out), self._shift, out=out)
+        return np.maximum(out, self._floor, out=out) if self._floor > -np.inf else out
+
+
+def _steps(X: Array) -> tuple[int, int]:
+    return X.strides[0] // X.itemsize, X.strides[1] // X.itemsize
+
+
+@kernel
+def _multiply(corner: Array, n: int, down: int, along: int, coef: Array, floor: float, out: Array) -> None:
+    """Write `out`. X is known by its first entry and its steps, so that one kernel serves every order."""
+    d, width, k = len(coef) - 1, coef.shape[1], out.shape[1]
+    floors = simd.splat(floor, WIDTH)
+    for start in range(0, n, HEIGHT):
+        i = min(start, n - HEIGHT)
+        # From the right, so that what a short last tile spills into the next row is then overwritten.
+        for j in range(width - WIDTH, -1, -WIDTH):
+            tile = product_onto(simd.load(coef, d * width + j, WIDTH), corner, i * down, down, along, coef, j, width, d)
+            for row in range(HEIGHT):
+                at = (i + row) * k + j
+                store_first(out, at, simd.maximum(floors, tile[row]), n * k - at)
