@@ -45,6 +45,17 @@ def test_naive_sum_far_into_the_tails(kernel, n_rows, n_features, bandwidth, off
     np.testing.assert_allclose(scores, naive_scores(X, weights, queries, kernel, bandwidth), rtol=1e-11, atol=1e-9)
 
 
+@pytest.mark.parametrize("kernel", LOG_SHAPES)
+@pytest.mark.parametrize("d", [200, 1500])
+def test_volumes_in_many_dimensions(kernel, d):
+    reach = {"gaussian": 3 * d**0.5, "exponential": 3 * d}.get(kernel, 1)
+    u = (np.arange(400_000) + 0.5) * (step := reach / 400_000)
+    radial = special.logsumexp((d - 1) * np.log(u) + LOG_SHAPES[kernel](u)) + np.log(step)
+    log_volume = radial + np.log(2) + d / 2 * np.log(np.pi) - special.gammaln(d / 2)
+    X = np.zeros((1, d))
+    assert KernelDensity(kernel=kernel).fit(X).score(X) == pytest.approx(-log_volume, abs=1e-5)
+
+
 @pytest.mark.parametrize(
     ("metric", "params"),
     [("manhattan", {}), ("haversine", {}), ("canberra", {}), ("minkowski", {"p": 3}), ("seuclidean", {"V": [1, 4]})],

@@ -7,7 +7,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from skmlx._engines.distances.blocks import LANES
 from skmlx._math.elementary import exp
@@ -38,7 +37,10 @@ def log_volume(profile: Profile, d: int) -> float:
         0.0,
         math.log(2 / (d + 2)),
         -math.log(d + 1),
-        math.log(special.hyp1f1(d, d + 1, 0.5j * math.pi).real),
+        # The sine's series about the ball's edge, integrated term by term.
+        math.log(
+            sum((-1) ** k * (math.pi / 2) ** (2 * k + 1) / math.perm(d + 2 * k + 1, 2 * k + 1) for k in range(11))
+        ),
     )
     return over_ball[profile.kind] + log_ball_volume(d) + d * math.log(profile.bandwidth)
 
