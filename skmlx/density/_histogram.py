@@ -9,7 +9,7 @@ import numpy as np
 from skmlx._base.estimator import N_JOBS, all_or_nothing
 from skmlx._base.inputs import check_features, check_weights
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
-from skmlx._engines.densities.bins import keys_of, locate
+from skmlx._engines.densities.bins import CellNumbers, locate
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
 from skmlx.density._base import BaseDensity
@@ -72,40 +72,47 @@ class HistogramDensity(BaseDensity):
         weights = check_weights(sample_weight, X)
         X, weights = (X, np.ones(len(X))) if weights is None else (X[weights > 0], weights[weights > 0])
         self._drop_cached()
-        columns = np.array(X.T, np.float64, order="C")
-        limits = self._limits(columns)
-        n_bins = self._bin_counts(columns, weights, limits)
+        limits, n_bins = self._grid(X, weights)
         # Bins narrower than the spacing of floats would have no width.
         self.bin_edges_ = list(map(np.unique, map(np.linspace, *limits.T, n_bins + 1)))
         cells, inside = locate(X, self.bin_edges_, thread_count(self.n_jobs))
         if not inside.any():
             raise ValueError("No row of X lies within `range`.")
-        rows = np.flatnonzero(inside)
-        keys, numbers = np.unique(keys_of(cells, self.bin_edges_)[rows], return_inverse=True)
-        examples = np.empty(len(keys), np.intp)
-        examples[numbers] = rows
-        self.cells_, self.counts_ = cells[examples], np.bincount(numbers, weights[rows])
+        if not inside.all():
+            cells, weights = cells[inside], weights[inside]
+        numbers = CellNumbers(cells, self.bin_edges_).numbers
+        self.counts_ = np.bincount(numbers, weights)
+        examples = np.empty(len(self.counts_), np.intp)
+        examples[numbers] = np.arange(len(cells))
+        self.cells_ = cells.take(examples, axis=0)
         return self
 
-    def _limits(self, columns: Array) -> Array:
+    def _grid(self, X: Array, weights: Array) -> tuple[Array, Array]:
+        """Each feature's lowest and highest edge, and its number of bins."""
+        columns = np.array(X.T, np.float64, order="C")
+        extremes = np.column_stack([columns.min(axis=1), columns.max(axis=1)])
+        limits = self._limits(extremes)
+        if not isinstance(self.bins, str):
+            return limits, self._given_bins(len(columns))
+        columns -= limits[:, :1]
+        columns /= np.diff(limits)
+        columns -= np.einsum("ij,j", columns, shares := weights / weights.sum())[:, None]
+        widths = 3.5 * np.sqrt(np.einsum("ij,j", np.square(columns, out=columns), shares))
+        widths *= weights.sum() ** (-1 / (len(columns) + 2))
+        return limits, np.ceil(1 / np.where(np.less(*extremes.T), widths.clip(1 / _MOST_BINS), 1)).astype(int)
+
+    def _limits(self, extremes: Array) -> Array:
         if self.range is None:
-            limits = np.column_stack([columns.min(axis=1), columns.max(axis=1)])
+            limits = extremes.copy()
             constant = limits[:, 0] == limits[:, 1]
             limits[constant] += np.maximum(0.5, np.spacing(np.abs(limits[constant]))) * [-1, 1]
         else:
             limits = np.atleast_2d(np.asarray(self.range, np.float64))
-        if limits.shape != (len(columns), 2) or not (np.isfinite(np.diff(limits)) & (np.diff(limits) > 0)).all():
-            raise ValueError(f"range must hold {len(columns)} pairs (low, high), with low < high a finite way apart.")
+        if limits.shape != extremes.shape or not (np.isfinite(np.diff(limits)) & (np.diff(limits) > 0)).all():
+            raise ValueError(f"range must hold {len(extremes)} pairs (low, high), with low < high a finite way apart.")
         return limits
 
-    def _bin_counts(self, columns: Array, weights: Array, limits: Array) -> Array:
-        n_features = len(columns)
-        if isinstance(self.bins, str):
-            scaled = (columns - limits[:, :1]) / np.diff(limits)
-            scaled -= np.average(scaled, axis=1, weights=weights, keepdims=True)
-            widths = 3.5 * np.sqrt(np.average(scaled**2, axis=1, weights=weights))
-            widths *= weights.sum() ** (-1 / (n_features + 2))
-            return np.ceil(1 / np.where(np.ptp(columns, axis=1), widths.clip(1 / _MOST_BINS), 1)).astype(int)
+    def _given_bins(self, n_features: int) -> Array:
         n_bins = np.full(n_features, self.bins) if np.ndim(self.bins) == 0 else np.asarray(self.bins)
         if (
             n_bins.shape != (n_features,)
@@ -121,11 +128,10 @@ class HistogramDensity(BaseDensity):
         X, edges = check_features(self, X, reset=False), self.bin_edges_
         if not hasattr(self, "_cached_table"):
             log_volumes = sum(np.log(np.diff(own))[bins] for own, bins in zip(edges, self.cells_.T, strict=True))
-            self._cached_table = keys_of(self.cells_, edges), np.log(self.counts_) - log_volumes
-        keys, log_heights = self._cached_table
+            self._cached_table = CellNumbers(self.cells_, edges), np.log(self.counts_) - log_volumes
+        occupied, log_heights = self._cached_table
         cells, inside = locate(X, edges, thread_count(self.n_jobs))
-        wanted = keys_of(cells, edges)
-        found = np.searchsorted(keys[:-1], wanted)
+        found, is_occupied = occupied.find(cells)
         floor = math.log(self.pseudo_count) - sum(math.log(own[-1] - own[0]) for own in edges)
-        scores = np.where(inside & (keys[found] == wanted), np.logaddexp(log_heights[found], floor), floor)
+        scores = np.where(inside & is_occupied, np.logaddexp(log_heights[found], floor), floor)
         return scores - math.log(self.counts_.sum() + self.pseudo_count)

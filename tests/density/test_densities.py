@@ -31,6 +31,8 @@ def test_more_cells_than_an_integer_can_number(rng):
     X = np.repeat(rng.normal(size=(50, 40)), 2, axis=0)
     model = HistogramDensity(1000).fit(X)
     assert model.counts_.tolist() == [2] * 50
+    assert model.cells_.tolist() == sorted(model.cells_.tolist())
+    assert np.ptp(model.score_samples(np.c_[X[:, :-1], X[::-1, -1]])) == 0  # only the last stage tells these are empty
     assert model.score_samples(X) - model.score_samples(X + 0.1) == pytest.approx(np.log(2) + 40 * np.log(1000))
 
 

@@ -1,7 +1,5 @@
 """The cells of a histogram with evenly spaced edges. A cell is a line of bin numbers, one for each feature."""
 
-import math
-
 import numpy as np
 
 from skmlx._engines.distances.blocks import as_queries
@@ -41,9 +39,35 @@ def locate(X: Array, edges: list[Array], n_threads: int) -> tuple[Array, Array]:
     return cells, inside
 
 
-def keys_of(cells: Array, edges: list[Array]) -> Array:
-    """A scalar for each cell, which sorts as the cell does."""
-    shape = [len(own) - 1 for own in edges]
-    if math.prod(shape) < 2**63:
-        return cells @ np.cumprod([1, *shape[:0:-1]])[::-1]
-    return cells.astype(">u4", order="C").view(f"V{4 * len(shape)}")[:, 0]
+class CellNumbers:
+    """Numbers the distinct cells of some rows in sorted order, and finds those numbers again.
+
+    A grid may have more cells than an integer can count. So features are taken a few at a time, and each stage's key
+    is a cell's number so far followed by its next bins.
+    """
+
+    def __init__(self, cells: Array, edges: list[Array]) -> None:
+        self._shape, self._stages = [len(own) - 1 for own in edges], []
+        self.numbers, n_distinct, start = np.zeros(len(cells), np.int64), 1, 0
+        while start < len(edges):
+            stop, n_keys = start, n_distinct
+            while stop < len(edges) and (n_keys := n_keys * self._shape[stop]) < 2**63:
+                stop += 1
+            features, start = slice(start, stop), stop
+            keys, self.numbers = np.unique(self._keys(self.numbers, cells, features), return_inverse=True)
+            self._stages.append((features, keys))
+            n_distinct = len(keys)
+
+    def _keys(self, numbers: Array, cells: Array, features: slice) -> Array:
+        places = np.cumprod([1, *self._shape[features][::-1]])[::-1]
+        return numbers * places[0] + np.einsum("ij,j", cells[:, features], places[1:])
+
+    def find(self, cells: Array) -> tuple[Array, Array]:
+        """Each cell's number, and whether it is among the known ones at all."""
+        numbers, is_known = np.zeros(len(cells), np.int64), np.ones(len(cells), bool)
+        for features, keys in self._stages:
+            wanted = self._keys(numbers, cells, features)
+            order = wanted.argsort()  # searches in order hit the cache and predict their branches
+            numbers[order] = keys[:-1].searchsorted(wanted[order])
+            is_known &= keys[numbers] == wanted
+        return numbers, is_known
