@@ -9,6 +9,7 @@ def exercise() -> None:
     for analyzer in ("word", "char", "char_wb"):
         TfidfVectorizer(analyzer=analyzer, ngram_range=(1, 2)).fit(texts).transform(texts)
     for dtype in (np.float64, np.float32):
+        TfidfTransformer().fit_transform(np.eye(2, dtype=dtype))
         for index_type in (np.int32, np.int64):
             indices = np.arange(2, dtype=index_type)
             TfidfTransformer().fit_transform(sparse.csr_array((np.ones(2, dtype), (indices, indices))))

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.feature_extraction import text as peer
 
-from skmlx._engines.text import characters, counting
+from skmlx._engines.text import characters, counting, patterns
 from skmlx.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from tests.support import real_table, saved_copies
 
@@ -61,6 +61,28 @@ def random_documents(rng, n_documents, length):
 def test_counts_equal_scikit_learns(params, texts, sizes):
     documents = [*texts[1:], "aaa aab aba aab baa aaa aab"]
     assert_same_counts(documents, texts, ngram_range=sizes, **params)
+
+
+RUNS = [r"[a-z']+", r"\S+", r"[^\s.]{2,}", r"(?u)\b[^\d\W][^\d\W]+\b", r"\b[aé]+\b", r"[]a\]]+", r"\d+", r"[^]b]+"]
+OTHERS = [r"\b[ab]+", r"[ab]+\b", r"\b[a.]+\b", r"[a][b]+", r"[a]+?", r"(?i)[a]+", r"[a]{2,3}", r"[]+[a]b+"]
+
+
+@pytest.mark.parametrize("pattern", RUNS + OTHERS)
+@given(st.lists(st.text(SCRIPTS + MARKS + "]'", max_size=40), min_size=2, max_size=6))
+def test_runs_of_a_class_are_compiled_and_match_as_in_python(pattern, texts):
+    assert (patterns.run_cutter(pattern, False) is not None) == (pattern in RUNS)
+    assert_same_counts([*texts[1:], "aa ab 1"], texts, token_pattern=pattern)
+
+
+@pytest.mark.parametrize("params", [{}, {"ngram_range": (1, 2), "stop_words": ["aa"], "binary": True}], ids=str)
+@given(st.lists(st.text(SCRIPTS + MARKS, max_size=40), max_size=6))
+def test_a_document_alone_gets_the_row_that_it_has_among_others(params, texts):
+    documents = [*texts, "aa bb cc bb"]
+    model = TfidfVectorizer(**params).fit(documents[::2] + ["bb cc"])
+    rows = [model.transform([document]) for document in documents]
+    for row in rows:
+        row.check_format()
+    assert_array_equal(sparse.vstack(rows).toarray(), model.transform(documents * 2)[: len(rows)].toarray())
 
 
 @pytest.mark.parametrize("analyzer", ["word", "char", "char_wb"])

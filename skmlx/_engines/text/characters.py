@@ -1,6 +1,7 @@
 """What each Unicode character does to a word, as tables by code point that agree with Python's `re`."""
 
 import functools
+import re
 import sys
 import unicodedata
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from skmlx._runtime.jit import Array
 
-ENDS_WORD, EXTENDS_WORD, MAKES_WORD = 0, 1, 2
+ENDS_WORD, EXTENDS_WORD, MAKES_WORD, SPOILS_WORD = range(4)  # the last joins a word, which is then dropped
 _PLANES_WITH_MARKS = (0, 1, 14)
 
 
@@ -29,6 +30,14 @@ def word_roles(*, keep_marks: bool) -> Array:
     roles[ord("_")] = MAKES_WORD
     if keep_marks:
         roles[list(map(ord, combining_marks()))] = EXTENDS_WORD
+    return roles
+
+
+def roles_of_class(one: str) -> Array:
+    """Words are runs of what `one`, a regular expression for a single character, matches."""
+    roles = np.zeros(sys.maxunicode + 1, np.uint8)
+    for run in re.finditer(one + "+", _every_character().tobytes().decode("utf-32", "surrogatepass")):
+        roles[run.start() : run.end()] = MAKES_WORD
     return roles
 
 

@@ -1,7 +1,7 @@
 """Count the terms of a corpus, batch by batch: with compiled cutters, or from terms that Python code has made."""
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -59,6 +59,13 @@ def count_known_objects(documents: Iterable[list[Any]], vocabulary: Mapping[Any,
             raise ValueError(f"A vocabulary of {len(vocabulary)} terms cannot have column {numbers.max()}.")
         parts.append(count_rows(numbers, bounds_of(batch), len(vocabulary)).sort())
     return parts
+
+
+def count_few(terms: list[Any], vocabulary: Mapping[Any, int]) -> CountRows:
+    """One short row, which takes less time to count than the kernels take to call."""
+    tally = Counter(map(vocabulary.get, terms))
+    columns = sorted(column for column in tally if column is not None and 0 <= column < len(vocabulary))
+    return CountRows(*np.array([columns, [tally[column] for column in columns]], np.int32), np.array([len(columns)]))
 
 
 def count_all_objects(documents: Iterable[list[Any]], n_threads: int) -> tuple[list[CountRows], Array]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skmlx._engines.text.characters import ENDS_WORD, MAKES_WORD, non_space_roles
+from skmlx._engines.text.characters import ENDS_WORD, MAKES_WORD, SPOILS_WORD, non_space_roles
 from skmlx._engines.text.spans import SLACK, Spans, bounds_of, character_starts, join, pack, unpack
 from skmlx._engines.text.table import TermTable
 from skmlx._runtime.intrinsics import select
@@ -15,6 +15,7 @@ from skmlx._runtime.jit import Array, inline, kernel, readonly
 Pieces = tuple[Spans, Array]
 Cutter = Callable[[Spans], Pieces]
 _SPACE = ord(" ")
+_SPOILT = -(2**62)  # a length that no text brings back to zero
 
 
 def words(documents: Spans, roles: Array, min_length: int) -> Pieces:
@@ -89,10 +90,11 @@ def _find_words(
         end, length = ends[document], 0
         while position < end:
             code, following = _read_character(text, position)
-            inside = roles[code] + (length > 0) >= MAKES_WORD
+            inside = roles[code] + (length != 0) >= MAKES_WORD
             starts[np.uint64(count)], stops[np.uint64(count)] = start, position
             count += select(inside, 0, length) >= min_length
-            length, start = select(inside, length + 1, 0), select(inside, start, following)
+            longer = select(roles[code] == SPOILS_WORD, _SPOILT, length + 1)
+            length, start = select(inside, longer, 0), select(inside, start, following)
             position = following
         starts[count], stops[count] = start, end
         count += length >= min_length

@@ -17,7 +17,7 @@ class CountRows(NamedTuple):
 
     def sort(self) -> "CountRows":
         """Put each row's columns in rising order, in place."""
-        longest = int(self.lengths.max())
+        longest = len(self.columns) if len(self.columns) <= 1024 else int(self.lengths.max())
         _sort_rows(*self, np.empty((4, longest + 8), np.int32), np.empty(256, np.int64))
         return self
 

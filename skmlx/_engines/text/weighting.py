@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from skmlx._math.rows import as_rows
 from skmlx._runtime.jit import Array, kernel, readonly
@@ -13,10 +14,21 @@ _ENTRIES_PER_TASK = 2**17
 
 
 def document_frequencies(X: Any) -> Array:
-    """In how many rows of a canonical CSR matrix each column is not zero."""
+    """In how many rows of an array or a canonical CSR matrix each column is not zero."""
+    if not sparse.issparse(X):
+        return np.einsum("ij->j", X != 0, dtype=np.int64)
     frequencies = np.zeros(X.shape[1], np.int64)
     _tally(as_rows(X).indices, X.data != 0, frequencies)  # type: ignore[union-attr]
     return frequencies
+
+
+def compress(X: Array) -> tuple[Array, Array, Array]:
+    """The data, indices and indptr of an array's CSR form."""
+    n_entries = np.count_nonzero(X != 0)
+    index_type = np.int32 if max(n_entries, X.shape[1]) < 2**31 else np.int64
+    data, indices = np.empty(n_entries + 1, X.dtype), np.empty(n_entries + 1, index_type)
+    _compress(as_rows(X), data, indices, indptr := np.zeros(len(X) + 1, index_type))
+    return data[:-1], indices[:-1], indptr
 
 
 def weigh(X: Any, idf: Array | None, sublinear: bool, relative: bool, norm: str | None, n_threads: int) -> None:
@@ -26,6 +38,17 @@ def weigh(X: Any, idf: Array | None, sublinear: bool, relative: bool, norm: str 
     power = {None: 0, "l1": 1, "l2": 2}[norm]
     arrays = X.data, readonly(X.indices), readonly(X.indptr), idf
     run_chunks(_weigh_rows, X.shape[0], chunk, n_threads, *arrays, bool(sublinear), bool(relative), power)
+
+
+@kernel
+def _compress(X: Array, data: Array, indices: Array, indptr: Array) -> None:
+    """Zeros are written too, and then overwritten, which takes no branch but one spare entry."""
+    size = np.uint64(0)
+    for i in range(len(X)):
+        for j in range(X.shape[1]):
+            data[size], indices[size] = X[i, j], j
+            size += np.uint64(X[i, j] != 0)
+        indptr[i + 1] = size
 
 
 @kernel

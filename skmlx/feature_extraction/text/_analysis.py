@@ -15,17 +15,17 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from skmlx._base.estimator import Estimator
 from skmlx._base.frames import is_frame
 from skmlx._engines.text import cutting
-from skmlx._engines.text.characters import combining_marks, word_roles
+from skmlx._engines.text.characters import combining_marks
 from skmlx._engines.text.cutting import Cutter
+from skmlx._engines.text.patterns import run_cutter
 from skmlx._engines.text.spans import pack
 from skmlx._engines.text.table import TermTable
 
 WORD_PATTERN = r"(?u)\b\w\w+\b"
-_RUN_OF_WORD_CHARACTERS = re.compile(r"(?:\(\?u\))?(?:\\b)?((?:\\w)+)(?:\+|\{([1-9]\d?),\})(?:\\b)?")
 _BLANKS = re.compile(r"\s{2,}")
 
 
-def as_documents(corpus: Any) -> Iterable[Any]:
+def as_documents(corpus: Any) -> Any:
     """The corpus as something quick to iterate over, whose items are its documents."""
     if isinstance(corpus, str | bytes):
         raise ValueError("Iterable over raw text documents expected, string object received.")
@@ -193,11 +193,8 @@ class BaseAnalyzer(Estimator):
             return functools.partial(ngrams, sizes=sizes)
         if self.analyzer != "word" or self.tokenizer is not None or not self._inherits("build_tokenizer"):
             return None
-        if run := _RUN_OF_WORD_CHARACTERS.fullmatch(self.token_pattern or ""):
-            roles = word_roles(keep_marks=self.token_pattern == WORD_PATTERN)
-            split = functools.partial(cutting.words, roles=roles, min_length=run[1].count("w") - 1 + int(run[2] or 1))
-        else:
-            split = functools.partial(cutting.matches, find_all=self.build_tokenizer())
+        split = run_cutter(self.token_pattern or "", self.token_pattern == WORD_PATTERN)
+        split = split or functools.partial(cutting.matches, find_all=self.build_tokenizer())
         stop_table = _stop_table(frozenset(stop_words)) if (stop_words := self.get_stop_words()) else None
         return functools.partial(cutting.word_ngrams, sizes=sizes, split=split, stop_words=stop_table)
 

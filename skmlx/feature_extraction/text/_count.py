@@ -14,7 +14,7 @@ from sklearn.utils import Tags, metadata_routing
 from skmlx._base.estimator import N_JOBS
 from skmlx._base.inputs import check_matrix
 from skmlx._base.sklearn_private import HasMethods, Interval, RealNotInt, StrOptions, fit_context
-from skmlx._base.sparse_output import csr_type
+from skmlx._base.sparse_output import csr_from
 from skmlx._engines.text import counting
 from skmlx._engines.text.rows import CountRows
 from skmlx._engines.text.spans import Spans, unpack
@@ -22,9 +22,10 @@ from skmlx._engines.text.table import TermTable
 from skmlx._engines.text.weighting import document_frequencies
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
-from skmlx.feature_extraction.text._analysis import WORD_PATTERN, BaseAnalyzer
+from skmlx.feature_extraction.text._analysis import WORD_PATTERN, BaseAnalyzer, as_documents
 from skmlx.feature_extraction.text._vocabulary import VocabularyMixin, terms_by_column
 
+_SHORT = 256  # characters
 _DOCUMENT_COUNT = [Interval(RealNotInt, 0, 1, closed="both"), Interval(Integral, 1, None, closed="left")]
 
 
@@ -219,11 +220,18 @@ class CountVectorizer(VocabularyMixin, BaseAnalyzer):
         self.vocabulary_, self.fixed_vocabulary_ = vocabulary, True
 
     def _count_known(self, documents: Any) -> Any:
-        if (cut := self._cutter()) and (table := self._table()):
+        documents = as_documents(documents)
+        if self._is_one_short_text(documents) and self._table():
+            parts = [counting.count_few(self.build_analyzer()(documents[0]), self.vocabulary_)]
+        elif (cut := self._cutter()) and (table := self._table()):
             parts = counting.count_known(self._texts(documents), cut, table, thread_count(self.n_jobs))
         else:
             parts = counting.count_known_objects(self._term_lists(documents), self.vocabulary_)
         return self._matrix(parts, len(self.vocabulary_))
+
+    def _is_one_short_text(self, documents: Any) -> bool:
+        is_one_text = type(documents) is list and len(documents) == 1 and type(documents[0]) is str
+        return is_one_text and len(documents[0]) <= _SHORT and self.input == "content" and self.analyzer == "word"
 
     def _count_type(self) -> np.dtype[Any]:
         return np.dtype(self.dtype)
@@ -231,7 +239,8 @@ class CountVectorizer(VocabularyMixin, BaseAnalyzer):
     def _matrix(self, parts: list[CountRows], n_terms: int) -> Any:
         dtype = self._count_type()
         columns, counts, lengths = zip(*parts, strict=True) if parts else [(np.empty(0, np.int32),)] * 3
-        indices, indptr = np.concatenate(columns), np.concatenate([(0,), *lengths]).cumsum()
+        indices, indptr = np.concatenate(columns), np.zeros(1 + sum(map(len, lengths)), np.int64)
+        np.add.accumulate(np.concatenate(lengths), out=indptr[1:])
         if self.binary:
             data = np.ones(len(indices), dtype)
         else:
@@ -241,7 +250,7 @@ class CountVectorizer(VocabularyMixin, BaseAnalyzer):
                     raise ValueError(f"A document has a term {most} times, which dtype={dtype} cannot hold.")
             data = np.concatenate(counts, dtype=dtype, casting="unsafe")
         indptr = indptr.astype(np.int32) if len(indices) < 2**31 else indptr
-        return csr_type()((data, indices, indptr), shape=(len(indptr) - 1, n_terms))
+        return csr_from(data, indices, indptr, n_terms)
 
     def _columns_to_keep(self, X: Any) -> Array:
         n_documents, n_terms = X.shape

@@ -13,8 +13,8 @@ from sklearn.utils import Tags
 from skmlx._base.estimator import N_JOBS, Estimator, all_or_nothing
 from skmlx._base.inputs import FLOATS, check_features, check_matrix
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
-from skmlx._base.sparse_output import csr_type
-from skmlx._engines.text.weighting import document_frequencies, weigh
+from skmlx._base.sparse_output import csr_from, csr_type
+from skmlx._engines.text.weighting import compress, document_frequencies, weigh
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
 from skmlx.feature_extraction.text._analysis import WORD_PATTERN
@@ -98,7 +98,7 @@ class TfidfTransformer(OneToOneFeatureMixin, TransformerMixin, Estimator, auto_w
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the idf from a dense or sparse matrix of counts."""
         dtypes = (*FLOATS, np.int64, np.int32)
-        return self._learn(csr_type()(check_features(self, X, reset=True, accept_sparse=("csr",), dtypes=dtypes)))
+        return self._learn(check_features(self, X, reset=True, accept_sparse=("csr",), dtypes=dtypes))
 
     def transform(self, X: Any, copy: bool = True) -> Any:
         """Return the weights as a CSR matrix. Without `copy`, a CSR matrix of floats may be overwritten."""
@@ -111,7 +111,9 @@ class TfidfTransformer(OneToOneFeatureMixin, TransformerMixin, Estimator, auto_w
         values = counts.data if sparse.issparse(counts) else counts
         if max(values.max(initial=0), -values.min(initial=0)) > (1e35 if values.itemsize == 4 else 1e150):
             raise ValueError(f"X has counts so large that their weights overflow {values.dtype}. Rescale X.")
-        if copy or getattr(counts, "format", None) != "csr" or not counts.data.flags.writeable:
+        if not sparse.issparse(counts):
+            return self._weigh(csr_from(*compress(counts), counts.shape[1]), self.n_jobs)
+        if copy or not counts.data.flags.writeable:
             return self._weigh(csr_type()(counts, copy=True), self.n_jobs)
         counts = self._weigh(csr_type()(counts), self.n_jobs)
         return X if type(X) is type(counts) and np.may_share_memory(X.data, counts.data) else counts
