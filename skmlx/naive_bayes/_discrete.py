@@ -137,13 +137,10 @@ class BaseDiscreteNB(BaseNB):
 
 
 class MultinomialNB(BaseDiscreteNB):
-    __doc__ = (
-        """Naive Bayes for counts, such as those of words: each class draws its rows' tokens from one distribution.
+    __doc__ = f"""Naive Bayes for counts, such as those of words: each class draws its tokens from one distribution.
 
     Parameters
-    ----------"""
-        + _SHARED_DOC
-    )
+    ----------{_SHARED_DOC}"""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -165,15 +162,12 @@ class MultinomialNB(BaseDiscreteNB):
 
 
 class BernoulliNB(BaseDiscreteNB):
-    __doc__ = (
-        """Naive Bayes for features that are present or absent, where absence is evidence too.
+    __doc__ = f"""Naive Bayes for features that are present or absent, where absence is evidence too.
 
     Parameters
     ----------
     binarize : float or None, default=0.0
-        A feature is present if it exceeds this. None says that X already holds zeros and ones."""
-        + _SHARED_DOC
-    )
+        A feature is present if it exceeds this. None says that X already holds zeros and ones.{_SHARED_DOC}"""
 
     _parameter_constraints = BaseDiscreteNB._parameter_constraints | {
         "binarize": [Interval(Real, 0, None, closed="left"), None]

@@ -11,7 +11,7 @@ from skmlx._base.sklearn_private import Interval
 from skmlx._engines.bayes.class_sums import class_moments
 from skmlx._engines.bayes.gaussians import Gaussians
 from skmlx._engines.bayes.posterior import Posterior
-from skmlx._engines.scaling.moments import Moments, merge
+from skmlx._engines.scaling.moments import Moments, merge, merge_rows
 from skmlx._engines.scaling.pooled import pooled
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
@@ -69,9 +69,9 @@ class GaussianNB(BaseNB):
 
     def _adopt(self, moments: Moments, dtype: np.dtype) -> None:
         """Become the model of rows that have these moments in each class."""
-        mass, overall = moments.weight[:, 0], merge([Moments(*each) for each in zip(*moments, strict=True)])
+        mass, overall = moments.weight[:, 0], merge_rows(moments)
         priors = mass / mass.sum() if self.priors is None else self._check_priors(self.priors)
-        if not np.isclose(priors.sum(), 1):
+        if not abs(priors.sum() - 1) <= 1.001e-5:
             raise ValueError("The sum of the priors should be 1.")
         spreads = overall.squares / overall.weight
         if spreads.min() < _LEAST_VARIANCE:  # a constant column, or one whose squares underflow
@@ -91,10 +91,5 @@ class GaussianNB(BaseNB):
         return np.result_type(X.dtype, self.theta_.dtype)
 
     def _posterior(self, X: Array, *, up_to_a_constant: bool) -> Posterior:
-        with np.errstate(divide="ignore"):
-            log_priors = np.log(self.class_prior_, dtype=np.float64)
-        scales = np.maximum(self.var_, 1e-300, dtype=np.float64) ** -0.5  # var_smoothing=0 allows zeros
-        gaussians = Gaussians(self.theta_, scales, log_priors)
-        if up_to_a_constant:
-            gaussians.ignore_shared_columns()
+        gaussians = Gaussians.naive(self.theta_, self.var_, self.class_prior_, up_to_a_constant=up_to_a_constant)
         return gaussians.posterior(X, thread_count(self.n_jobs), self._require_finite)

@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from skmlx._engines.bayes.posterior import Posterior
+from skmlx._math.elementary import log
 from skmlx._math.tile import HEIGHT, WIDTH, padded, product
 from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, inline, kernel, readonly
 
 _LANES = 16  # rows side by side: enough independent sums to hide the latency of each
 _BLOCK = 48  # rows that share one reading of a triangular factor
+_MISMATCH = "The model's means, variances and weights differ in shape."
+_LOG_TWO_PI = float(np.log(2 * np.pi))
 
 
 def float_rows(X: Array, start: int, stop: int) -> Array:
@@ -30,20 +33,30 @@ class Gaussians:
         self.means, self.is_diagonal = np.array(means, np.float64, order="C"), factors.ndim == 2
         k, d = self.means.shape
         if factors.shape != ((k, d) if self.is_diagonal else (k, d, d)) or log_weights.shape != (k,) or not k:
-            raise ValueError("The model's means, variances and weights differ in shape.")
+            raise ValueError(_MISMATCH)
         if self.is_diagonal:
             self._factors = np.array(factors, np.float64, order="C")
         else:
             self._factors = np.zeros((k, padded(d, HEIGHT), d))
             self._factors[:, :d] = factors.transpose(0, 2, 1)
-        self._offsets = log_weights + log_determinants(np.asarray(factors, np.float64)) - d / 2 * np.log(2 * np.pi)
+        self._offsets = log_weights + log_determinants(np.asarray(factors, np.float64)) - d / 2 * _LOG_TWO_PI
 
-    def ignore_shared_columns(self) -> None:
-        """Leave out the columns on which all diagonal Gaussians agree. They cannot change the posterior, but a
-        value far from a column that was constant would drown all other evidence in rounding."""
-        live = self._offsets > -np.inf
-        means, scales = self.means[live], self._factors[live]
-        self._factors[:, ((means == means[0]) & (scales == scales[0])).all(axis=0)] = 0
+    @classmethod
+    def naive(cls, means: Array, variances: Array, priors: Array, *, up_to_a_constant: bool) -> "Gaussians":
+        """Diagonal ones, in one call, since users may edit the arrays between two single rows.
+
+        `up_to_a_constant` leaves out the columns on which all agree. They cannot change the posterior, but a value
+        far from a column that was constant would drown all other evidence in rounding.
+        """
+        self = cls.__new__(cls)
+        self.means, self._factors, self._offsets = (
+            np.array(a, np.float64, order="C") for a in (means, variances, priors)
+        )
+        if self.means.shape != self._factors.shape or self._offsets.shape != self.means.shape[:-1] or not len(priors):
+            raise ValueError(_MISMATCH)
+        self.is_diagonal = True
+        _whiten(self.means, self._factors, self._offsets, up_to_a_constant)
+        return self
 
     def log_joint(self, rows: Array) -> Array:
         """(k, rows), for rows from `float_rows`."""
@@ -73,6 +86,28 @@ class Gaussians:
 def rows_per_run(k: int, d: int, is_diagonal: bool) -> int:
     """Few enough that rows and scores stay in the cache, and that a run of wide rows is short."""
     return _BLOCK * (1 + (2**18 // (d + 4 * k + 8) if is_diagonal else 2**17 // (d + 2 * k + 8) + 256) // _BLOCK)
+
+
+@kernel(reorder=True)
+def _whiten(means: Array, spreads: Array, weights: Array, drops_shared: bool) -> None:
+    """Turn `spreads` from variances into factors, and `weights` into the log densities at the means."""
+    (n_gaussians, d), heaviest = means.shape, 0
+    for k in range(n_gaussians):
+        heaviest = k if weights[k] > weights[heaviest] else heaviest
+    for k in range(n_gaussians):
+        total = d * _LOG_TWO_PI
+        for j in range(d):
+            variance = 1e-300 if spreads[k, j] < 1e-300 else spreads[k, j]  # var_smoothing=0 allows zeros
+            spreads[k, j] = 1 / np.sqrt(variance)
+            total += log(variance)
+        weights[k] = np.log(weights[k]) - total / 2
+    for j in range(d if drops_shared else 0):
+        for k in range(n_gaussians):
+            if weights[k] > -np.inf and (means[k, j] != means[heaviest, j] or spreads[k, j] != spreads[heaviest, j]):
+                break
+        else:
+            for k in range(n_gaussians):
+                spreads[k, j] = 0
 
 
 @inline

@@ -29,13 +29,34 @@ class Moments(NamedTuple):
 def merge(parts: Sequence[Moments]) -> Moments:
     if len(parts) == 1:
         return parts[0]
-    weights, means, squares = (np.array(field, np.float64) for field in zip(*parts, strict=True))
-    weight = weights.sum(axis=0)
-    shares = weights / np.where(weight > 0, weight, 1)
-    with np.errstate(invalid="ignore", over="ignore"):
-        mean = (shares * means).sum(axis=0)
-        mean += (shares * (means - mean)).sum(axis=0)  # makes the mean of a constant exact
-        return Moments(weight, mean, (squares + weights * (means - mean) * (means - mean)).sum(axis=0))
+    return merge_rows(Moments(*(np.array(field, np.float64) for field in zip(*parts, strict=True))))
+
+
+def merge_rows(stacked: Moments) -> Moments:
+    """Merge along the first axis. The weights' last axis may have one entry for all columns."""
+    weights, means, squares = stacked
+    merged, spread = np.empty((3, means[0].size)), np.empty(means.shape)
+    spread[...] = weights
+    _merge(*(readonly(np.ascontiguousarray(a).reshape(len(means), -1)) for a in (spread, means, squares)), *merged)
+    weight, mean, squares = merged.reshape(3, *means.shape[1:])
+    return Moments(weight[..., : weights.shape[-1]], mean, squares)
+
+
+@kernel
+def _merge(weights: Array, means: Array, squares: Array, weight: Array, mean: Array, square: Array) -> None:
+    for j in range(len(mean)):
+        total = centre = drift = deviations = 0.0
+        for part in range(len(means)):
+            total += weights[part, j]
+        divisor = total if total > 0 else 1.0
+        for part in range(len(means)):
+            centre += weights[part, j] / divisor * means[part, j]
+        for part in range(len(means)):  # makes the mean of a constant exact
+            drift += weights[part, j] / divisor * (means[part, j] - centre)
+        for part in range(len(means)):
+            gap = means[part, j] - (centre + drift)
+            deviations += squares[part, j] + weights[part, j] * gap * gap
+        weight[j], mean[j], square[j] = total, centre + drift, deviations
 
 
 def column_moments(X: Any, weights: Array | None, n_threads: int) -> Moments:
