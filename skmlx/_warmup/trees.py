@@ -20,7 +20,8 @@ def exercise() -> None:
     for rows in (X, X.astype(np.float32)):
         for container in (np.array, np.asfortranarray, sparse.csr_array):
             forest.fit(container(rows), y).predict(container(rows))
+            GradientBoostingClassifier(n_estimators=1, subsample=0.5).fit(container(rows), y > 0.5)
     for container in (np.array, sparse.csr_array):  # many splits, among values that float32 merges
         RandomForestRegressor(12).fit(container(1 + X[:, 1:] * 1e-6), y)
     GradientBoostingClassifier(n_estimators=1).fit(X, y > 0.5)
-    GradientBoostingClassifier(n_estimators=1, subsample=0.5).fit(X, y > 0.5)
+    DecisionTreeRegressor(n_jobs=2).fit(rng.random((20_000, 10)), np.arange(20_000))

@@ -16,7 +16,7 @@ from skmlx._base.progress import progress
 from skmlx._base.sharing import Sharing, Shelf
 from skmlx._base.sklearn_private import fit_context
 from skmlx._base.sklearn_trees import sklearn_boosting
-from skmlx._engines.exact.boosting import Booster, Scores, scaled_predictor
+from skmlx._engines.exact.boosting import Booster, Scores
 from skmlx._engines.trees.predict import Predictor
 from skmlx._math import losses
 from skmlx._math.links import inverse_link, link
@@ -218,8 +218,11 @@ class BaseGradientBoosting(BaseTreeEnsemble):
         return np.array(self._init_scores(X), np.float64, order="C").reshape(X.shape[0], self.n_trees_per_iteration_)
 
     def _predictor(self) -> Predictor:
-        arguments = self._trees(), self.n_features_in_, self.n_trees_per_iteration_, self.learning_rate
-        return self._cached(f"predictor_{self.learning_rate}", lambda: scaled_predictor(*arguments))
+        def scaled() -> Predictor:
+            store = self._grove.store._replace(values=self._grove.values * self.learning_rate)
+            return Predictor(store, self.n_features_in_, self.n_trees_per_iteration_)
+
+        return self._cached(f"predictor_{self.learning_rate}", scaled)
 
     def _raw(self, X: Any) -> Array:
         if self.init is None and isinstance(self.init_, DummyClassifier | DummyRegressor):

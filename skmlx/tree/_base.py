@@ -20,8 +20,10 @@ from skmlx._base.sharing import Sharing, SharingMixin
 from skmlx._base.sklearn_private import StrOptions
 from skmlx._engines.exact import anatomy, state
 from skmlx._engines.exact.grove import Grove, pack, separate, unpack
-from skmlx._engines.exact.grower import Grower, Rules
+from skmlx._engines.exact.grower import Grower
 from skmlx._engines.exact.ranking import rank_features
+from skmlx._engines.exact.thresholds import Values
+from skmlx._engines.exact.workspace import Plot
 from skmlx._engines.trees.dependence import partial_dependence
 from skmlx._engines.trees.predict import Predictor
 from skmlx._engines.trees.survey import survey
@@ -191,13 +193,13 @@ class BaseTreeModel(SharingMixin, Estimator):
 
     def _growers(
         self, X: Any, criterion: str, splitter: str, value_counts: Array, weights: Array | None = None
-    ) -> Callable[[], Grower]:
-        """Rank the features, and return what makes a grower for each thread."""
+    ) -> Callable[..., Grower]:
+        """Rank the features, and return what makes a grower, given the threads for each of its trees."""
 
         def rows(limit: Any) -> int:
             return min(int(limit), _UNLIMITED) if isinstance(limit, Integral) else math.ceil(limit * X.shape[0])
 
-        rules = Rules(
+        rules = state.Rules(
             criterion=CRITERIA[criterion],
             is_random=splitter == "random",
             max_depth=min(self.max_depth or _UNLIMITED, _UNLIMITED),
@@ -214,6 +216,7 @@ class BaseTreeModel(SharingMixin, Estimator):
         if rules.is_random and weights is not None and not weights.all():
             # Thresholds are drawn on a scale that all rows shape, so those without weight become copies of another.
             X = X[stand_ins := np.where(weights > 0, np.arange(len(weights)), weights.argmax())]
+            X = X.sorted_indices() if sparse.issparse(X) else X  # picking the rows of CSC shuffles its columns
         how = n_categories, self._directions(n_categories), rules.is_random
         table = self._shelf.keep("ranks", lambda: rank_features(X, *how, thread_count(self.n_jobs)), *how, stand_ins)
 
@@ -224,7 +227,8 @@ class BaseTreeModel(SharingMixin, Estimator):
                 "Merge rare categories, or limit the trees with min_samples_leaf or max_leaf_nodes.",
             )
 
-        return functools.partial(Grower, X, table, rules, len(value_counts), int(value_counts.sum()), check_room)
+        plot = Plot(table, rules, X.shape[0], len(value_counts), int(value_counts.sum()), check_room)
+        return functools.partial(Grower, Values(X), plot)
 
     def _survey(self, X: Any, weights: Array | None) -> None:
         """Note in the trees' flags what `to_sklearn` must know of the training rows."""

@@ -49,7 +49,9 @@ class BaseTree(BaseTreeModel):
         weights = row_weights(check_weights(sample_weight, X), by_class)
         seed = int(self.random_state) if isinstance(self.random_state, Integral) else draw_seed(self.random_state)
         self.max_features_ = self._count_features()
-        grower = self._growers(X, self.criterion, self.splitter, self._value_counts(), weights)()
+        grower = self._growers(X, self.criterion, self.splitter, self._value_counts(), weights)(
+            thread_count(self.n_jobs)
+        )
         with progress(self, 0, fitted=dict, **given):
             grower.grow(targets, np.ones(len(y)) if weights is None else weights, seed)
             self._set_trees(grower.harvest(keep_splits=True))

@@ -1,5 +1,7 @@
 """Splits are exact: against brute force, and against scikit-learn on inputs large enough for every shortcut."""
 
+import pickle
+
 import numpy as np
 import pytest
 import sklearn.tree
@@ -7,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from skmlx.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from skmlx._engines.exact import branches
+from skmlx.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeRegressor
 from tests.reference.splits import least_impurity, total_impurity
 
 CRITERIA = ["gini", "entropy", "squared_error", "poisson", "absolute_error"]
@@ -158,3 +161,44 @@ def test_splits_that_gain_nothing_still_part_the_rows(rng, criterion, splitter):
     dense, other = (make(criterion, splitter=splitter).fit(form(X), y) for form in (np.array, sparse.csc_array))
     assert dense.get_n_leaves() == len(np.unique(rows, axis=0))
     assert np.array_equal(dense.tree_.threshold, other.tree_.threshold)
+
+
+def same_trees(one, other):
+    return pickle.dumps(tuple(one._grove)) == pickle.dumps(tuple(other._grove))
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("kind", ["plain", "sparse", "categories", "pruned", "shallow", "random"])
+def test_branches_grown_on_threads_make_the_same_tree(rng, monkeypatch, criterion, kind):
+    monkeypatch.setattr(branches, "_KEYS_A_BRANCH", 1)
+    X, y = problem(rng, criterion, 3000, 400, n_classes=3, missing=0.1 * (kind == "plain"), zeros=0.4)
+    parameters = {
+        "categories": {"categorical_features": [0, 2]},
+        "pruned": {"ccp_alpha": 1e-3},
+        "shallow": {"max_depth": 4},
+        "random": {"splitter": "random", "max_features": 1},
+    }.get(kind, {})
+    X[:, 2] = X[:, 2] // 8
+    X, weights = sparse.csr_array(X) if kind == "sparse" else X, random_weights(rng, "counts", len(X))
+    grafts, graft = [], branches.Crew._graft
+    monkeypatch.setattr(branches.Crew, "_graft", lambda *arguments: grafts.append(graft(*arguments)))
+    assert same_trees(*(make(criterion, n_jobs=n, **parameters).fit(X, y, weights) for n in (1, 3)))
+    assert len(grafts) == 1
+
+
+@pytest.mark.parametrize("criterion", CRITERIA[:4])
+@pytest.mark.parametrize("weighting", ["none", "skewed"])
+@pytest.mark.parametrize("n_outputs", [1, 2])
+def test_rare_columns_are_dismissed_only_if_they_cannot_win(rng, criterion, weighting, n_outputs):
+    X = rng.normal(size=(600, 300)) * (rng.random((600, 300)) < 0.5 / np.arange(1, 301) ** 0.8)
+    y = problem(rng, criterion, 600, 10, n_outputs, n_classes=1 + n_outputs)[1]
+    weights = random_weights(rng, weighting, 600)
+    assert same_trees(*(make(criterion).fit(rows, y, weights) for rows in (X, sparse.csr_array(X))))
+
+
+def test_random_trees_on_csc_with_weights_of_zero_equal_those_on_arrays(rng):
+    X = rng.normal(size=(6000, 40)) * (rng.random((6000, 40)) < 0.003)
+    X[0], weights = 1.5, (rng.random(6000) < 0.999) * 1.0
+    X[-1], weights[-1], y = -1.5, 2, rng.normal(size=6000)
+    trees = [ExtraTreeRegressor(random_state=0).fit(rows, y, weights) for rows in (X, sparse.csc_array(X))]
+    assert same_trees(*trees)

@@ -7,8 +7,8 @@ import math
 import numpy as np
 from numba import uint64
 
-from skmlx._engines.exact.cuts import add_amounts, consider, squared_distance
-from skmlx._engines.exact.state import COUNT, HEAD, METRIC, REACH, SHARE, SUM, WEIGHT, Record
+from skmlx._engines.exact.cuts import add_amounts, consider, excess_of, squared_distance
+from skmlx._engines.exact.state import COUNT, HEAD, METRIC, REACH, SHARE, SUM, TOTAL, WEIGHT, Record
 from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import leading_zeros, trailing_zeros
 from skmlx._runtime.jit import Array, helper, inline
@@ -87,19 +87,19 @@ def fill_bins(
 def _profile_bins(search: Record, whole: Array, cells: Array, profile: Array, n_bins: int) -> None:
     """Turn the bins into running sums, and describe each cut between them. Cut `b` comes before bin `b`."""
     width, head, root_metric = search.width, simd.splat(0.0, 4), math.sqrt(whole[METRIC, SUM])
-    share = whole[SHARE, SUM]
+    node_weight, node_sum, share = search.weight, whole[TOTAL, SUM], whole[SHARE, SUM]
     for b in range(n_bins):
         at = (b + 2) * width
         own = simd.load(cells, at, 4)
         head += own
         simd.store(cells, at, head)
         if width == HEAD:
-            distance = root_metric * abs(simd.lane(head, SUM) - share * simd.lane(head, WEIGHT))
+            distance = root_metric * abs(excess_of(head, node_weight, node_sum, share))
         else:
             for block in range(1, width >> 2):
                 lanes = at + 4 * block
                 simd.store(cells, lanes, simd.load(cells, lanes, 4) + simd.load(cells, lanes - width, 4))
-            distance = math.sqrt(squared_distance(whole, width, head, cells, at))
+            distance = math.sqrt(squared_distance(search, whole, head, cells, at))
         profile[_COUNTS + 1 + b], profile[_WEIGHTS + 1 + b] = simd.lane(head, COUNT), simd.lane(head, WEIGHT)
         profile[_DISTANCES + 1 + b], profile[_REACHES + b] = distance, simd.lane(own, REACH)
 

@@ -8,7 +8,7 @@ from numba import uint64
 
 from skmlx._engines.exact.grove import Grove, join
 from skmlx._engines.exact.grower import Grower
-from skmlx._engines.trees.predict import Predictor
+from skmlx._engines.exact.thresholds import Values
 from skmlx._engines.trees.store import LEAF
 from skmlx._math.losses import (
     ABSOLUTE,
@@ -76,11 +76,11 @@ def _newton_steps(nodes: Array, values: Array, rows: Array, slopes: Array, group
 
 
 @kernel
-def _add_steps(nodes: Array, values: Array, rows: Array, rate: float, raw: Array, group: int) -> None:
+def _add_steps(nodes: Array, steps: Array, rows: Array, raw: Array, group: int) -> None:
     for index in range(len(nodes)):
         if nodes[index].child == LEAF:
             for i in range(nodes[index].start, nodes[index].stop):
-                raw[rows[uint64(i)], group] += rate * values[index, 0]
+                raw[rows[uint64(i)], group] += steps[index]
 
 
 @kernel
@@ -111,16 +111,13 @@ def _lower_quantile(values: Array, weights: Array, level: float) -> float:
     return values[order[np.searchsorted(mass, level * mass[-1] * (1 - 2.0**-50))]]
 
 
-def scaled_predictor(grove: Grove, n_features: int, n_groups: int, rate: float) -> Predictor:
-    return Predictor(grove.store._replace(values=grove.values * rate), n_features, n_groups)
-
-
 class Scores:
     """Rows with their raw predictions, (n_rows, n_groups), and what the loss makes of them."""
 
     def __init__(self, X: Any, y: Array, weights: Array, raw: Array) -> None:
         self.X, self.y, self.weights, self.raw = X, np.array(y, np.float64), np.array(weights, np.float64), raw
         self.slopes, self._losses = np.empty((2, raw.shape[1], len(y))), np.empty(len(y))
+        self.values = Values(X)
 
     def assess(self, kind: int, parameter: float) -> None:
         _assess(kind, parameter, self.y, self.raw, self.slopes, self._losses, np.empty(self.raw.shape[1]))
@@ -138,7 +135,7 @@ class Booster:
 
     def __init__(
         self,
-        new_grower: Callable[[], Grower],
+        new_grower: Callable[[int], Grower],
         train: Scores,
         held_out: Scores | None,
         kind: int,
@@ -149,10 +146,10 @@ class Booster:
         n_threads: int,
     ) -> None:
         self._train, self._held_out, self._kind, self._level = train, held_out, kind, level
-        self._rate, self._subsample, self._seed, self._n_threads = rate, subsample, seed, n_threads
+        self._rate, self._subsample, self._seed = rate, subsample, seed
         self._parameter, self._inside, self._outside = level, train.weights.copy(), np.zeros(len(train.y))
         n_growers = min(n_threads, train.raw.shape[1]) if len(train.y) >= _ROWS_WORTH_A_THREAD else 1
-        self._growers = [new_grower() for _ in range(n_growers)]
+        self._growers = [new_grower(n_threads if n_growers == 1 else 1) for _ in range(n_growers)]
         self._groves: list[Grove] = []
         self.seeds: list[int] = []
         train.assess(kind, level)
@@ -171,25 +168,25 @@ class Booster:
             before = train.mean_loss(kind, self._outside)
         seeds = [_child_seed(self._seed, stage * n_groups + group) for group in range(n_groups)]
         self.seeds += seeds
-        # The grower knows the leaves of the rows in the bag. Any others must be predicted.
-        others = [scores for scores in (train if has_bag else None, self._held_out) if scores]
+        # The grower knows the leaves of the rows in the bag. Any others must walk down the tree.
+        others = [(train, np.flatnonzero(self._inside == 0))] if has_bag else []
+        if self._held_out:
+            others.append((self._held_out, np.arange(len(self._held_out.y))))
 
         def grow(group: int, worker: int) -> Grove | None:
             grower = self._growers[worker]
             grower.grow(train.slopes[_RESIDUAL, group : group + 1], self._inside, seeds[group])
-            nodes, values = grower.nodes[grower.root : grower.n_nodes], grower.values[grower.root : grower.n_nodes]
+            nodes, values = grower.tree
             self._set_steps(nodes, values, grower.rows, group)
-            if not has_bag:
-                _add_steps(nodes, values, grower.rows, self._rate, train.raw, group)
+            _add_steps(nodes, steps := values[:, 0] * self._rate, grower.rows, train.raw, group)
+            if others:
+                thresholds = train.values.thresholds(nodes)
+                for scores, rows in others:
+                    scores.values.add_steps(nodes, grower.root, thresholds, steps, rows, scores.raw, group)
             return grower.harvest(keep_splits=True) if len(self._growers) > 1 else None
 
-        groves = [grove for grove in run_tasks(grow, n_groups, len(self._growers)) if grove]
-        if groves or others:
-            self._groves.append(join(groves) if groves else self._growers[0].harvest(keep_splits=True))
-        if others:
-            predictor = scaled_predictor(self._groves[-1], train.X.shape[1], n_groups, self._rate)
-            for scores in others:
-                predictor.add(scores.X, scores.raw, n_threads=self._n_threads)
+        if groves := [grove for grove in run_tasks(grow, n_groups, len(self._growers)) if grove]:
+            self._groves.append(join(groves))
         train.assess(kind, self._parameter)
         return train.mean_loss(kind, self._inside), before, train.mean_loss(kind, self._outside) if has_bag else np.nan
 

@@ -43,6 +43,13 @@ def is_allowed(search: Record, count: float, weight: float) -> bool:
 
 
 @inline
+def is_hopeless(search: Record, n_items: int) -> bool:
+    """Whether no prefix of so few items can beat the best cut, even if all are the heaviest and the steepest."""
+    weight = n_items * search.heaviest
+    return weight * search.weight * (1 + 2.0**-20) < search.gain * search.gentlest**2 * (search.weight - weight)
+
+
+@inline
 def offer(search: Record, gain: float, count: int, cut: int, prefix_value: float, rest_value: float) -> None:
     """Keep a cut if it is the best yet and obeys the monotonic constraints. The values are in the sums' units."""
     if not gain >= search.bar:
@@ -84,16 +91,28 @@ def _log_gain(search: Record, whole: Array, cells: Array, at: int) -> float:
 
 
 @inline
-def squared_distance(whole: Array, width: int, head: Any, cells: Array, at: int) -> float:
+def excess_of(head: Any, node_weight: float, node_sum: float, share: float) -> float:
+    """How far a prefix's one sum is from its share, up to sign. It is taken on the lighter side of the cut: on the
+    heavier, rounding would swamp a light side's gain, and make it depend on which side is the prefix.
+    """
+    weight, part = simd.lane(head, WEIGHT), simd.lane(head, SUM)
+    is_heavier = weight + weight > node_weight
+    return select(is_heavier, node_sum - part, part) - share * min(weight, node_weight - weight)
+
+
+@inline
+def squared_distance(search: Record, whole: Array, head: Any, cells: Array, at: int) -> float:
     """d² for the cell at `at`, whose first lanes are `head`."""
-    weight = simd.lane(head, WEIGHT)
-    if width == HEAD:
-        excess = simd.lane(head, SUM) - whole[SHARE, SUM] * weight
+    if search.width == HEAD:
+        excess = excess_of(head, search.weight, whole[TOTAL, SUM], whole[SHARE, SUM])
         return whole[METRIC, SUM] * excess * excess
-    squares, weights = simd.splat(0.0, 4), simd.splat(weight, 4)
-    for block in range(1, width >> 2):
+    weight = simd.lane(head, WEIGHT)
+    is_heavier = 1.0 if weight + weight > search.weight else 0.0
+    squares, weights = simd.splat(0.0, 4), simd.splat(weight - is_heavier * search.weight, 4)
+    for block in range(1, search.width >> 2):
         shares = simd.load(whole, SHARE * whole.shape[1] + 4 * block, 4)
-        excesses = simd.load(cells, at + 4 * block, 4) - shares * weights
+        totals = simd.load(whole, TOTAL * whole.shape[1] + 4 * block, 4) * simd.splat(is_heavier, 4)
+        excesses = (simd.load(cells, at + 4 * block, 4) - totals) - shares * weights
         squares += simd.load(whole, METRIC * whole.shape[1] + 4 * block, 4) * excesses * excesses
     return simd.sum_lanes(squares)
 
@@ -104,7 +123,7 @@ def consider(search: Record, whole: Array, cells: Array, at: int, cut: int) -> N
     head = simd.load(cells, at, 4)
     count, weight, part = simd.lane(head, COUNT), simd.lane(head, WEIGHT), simd.lane(head, SUM)
     rest = search.weight - weight
-    gain = squared_distance(whole, search.width, head, cells, at) * search.weight / (weight * rest)
+    gain = squared_distance(search, whole, head, cells, at) * search.weight / (weight * rest)
     if (gain >= search.bar) & is_allowed(search, count, weight):
         if search.criterion == ENTROPY or search.criterion == POISSON:
             gain = _log_gain(search, whole, cells, at)
@@ -159,12 +178,11 @@ def scan_sorted(
     head, total, stride = simd.load(cells, before, 4), search.weight, search.stride
     bar = search.bar / total
     if stride == HEAD:
-        share, metric = whole[SHARE, SUM], whole[METRIC, SUM]
+        node_sum, share, metric = whole[TOTAL, SUM], whole[SHARE, SUM], whole[METRIC, SUM]
         for i in range(start, stop):
             pair = pairs[uint64(i)]
             head += simd.load(items, HEAD * (pair & ITEM), 4)
-            weight = simd.lane(head, WEIGHT)
-            excess = simd.lane(head, SUM) - share * weight
+            weight, excess = simd.lane(head, WEIGHT), excess_of(head, total, node_sum, share)
             is_cut = pair >> 32 != pairs[uint64(i + 1)] >> 32
             if is_cut & (metric * excess * excess >= bar * weight * (total - weight)):
                 simd.store(cells, 0, head)

@@ -33,32 +33,20 @@ def _open_node(node: Record, start: int, stop: int, depth: int, lower: float, up
 
 
 @kernel
-def plant(
-    growths: Array,
-    nodes: Array,
-    weights: Array,
-    seed: int,
-    rows: Array,
-    places: Array,
-    features: Array,
-    constant: Array,
-    pending: Array,
-) -> None:
+def plant(growths: Array, nodes: Array, weights: Array, seed: int, rows: Array, places: Array, pending: Array) -> None:
     """Start a tree on the rows that have weight."""
-    growth, n, total = growths[0], 0, 0.0
+    growth, n, total, heaviest = growths[0], 0, 0.0, 0.0
     for row in range(len(weights)):
         rows[uint64(n)] = row
-        n, total = n + (weights[row] > 0), total + weights[row]
+        n, total, heaviest = n + (weights[row] > 0), total + weights[row], max(heaviest, weights[row])
     for row in range(len(places)):
         places[row] = len(places)
     for i in range(n if len(places) else 0):
         places[rows[i]] = i
-    for feature in range(len(features)):
-        features[feature], constant[feature, 0], constant[feature, 1] = feature, 0, 0
     pending[0], root = growth.n_nodes, nodes[growth.n_nodes]
     _open_node(root, 0, n, 0, -np.inf, np.inf)
     root.seed, growth.weight, growth.n_nodes = draw(seed, 0), total, growth.n_nodes + 1
-    growth.n_pending, growth.n_frontier, growth.n_leaves = 1, 0, 1
+    growth.n_pending, growth.n_frontier, growth.n_leaves, growth.heaviest = 1, 0, 1, heaviest
 
 
 @inline
@@ -142,11 +130,11 @@ def grow(
     categories: Categories | None,
     medians: Medians | None,
 ) -> bool:
-    """Go on with the planted tree. Return True once it is complete, and False for a pause or for more room."""
+    """Go on with the planted tree. Return True once it is complete, and False for a pause, room or a fork."""
     rules, growth, search, keys = all_rules[0], growths[0], searches[0], work.lists[KEYS]
     search.criterion, search.min_rows = rules.criterion, rules.min_rows_leaf
     is_classifier, least_weight = rules.criterion <= ENTROPY, rules.min_weight_fraction * growth.weight
-    effort = 0
+    effort = growth.forked = 0
     while (
         effort < _KEYS_A_CALL and growth.n_nodes + 2 <= len(nodes) and growth.n_words + growth.most_words <= len(bits)
     ):
@@ -155,6 +143,12 @@ def grow(
             index = np.int64(_pop(nodes, work.frontier, growth.n_frontier))
             growth.n_frontier -= 1
             _add_children(growth, nodes, work.pending, index, np.int64(table.columns[nodes[index].feature].direction))
+            node = nodes[index]
+            smaller = min(node.middle - node.start, node.stop - node.middle)
+            if 0 < growth.fork_rows <= smaller and node.depth + 1 < rules.max_depth:
+                growth.n_pending, growth.forked = growth.n_pending - 1, node.child + 1
+                work.pending[growth.n_pending - 1] = node.child
+                return False
             continue
         if not growth.n_pending:
             return True
@@ -186,6 +180,7 @@ def grow(
             continue
 
         search.min_weight = least_weight * search.weight_scale
+        search.heaviest = growth.heaviest * search.weight_scale + 1  # with its rounding
         find_split(table, rules, search, work, start, node.seed, categories, medians)
         effort += n * search.trial + rules.max_features
         node.gain = search.gain * search.gain_unit / growth.weight / len(targets)

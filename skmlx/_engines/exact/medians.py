@@ -24,10 +24,10 @@ class Medians(NamedTuple):
     sweeps: Array  # (2, 2, n_rows + 1): the loss and the median that remain after each deletion, in each direction
 
 
-def new_medians(targets: Array) -> Medians:
-    n_outputs, n = targets.shape
+def new_medians(ranks: Array) -> Medians:
+    n_outputs, n = ranks.shape
     return Medians(
-        targets.argsort(kind="stable").argsort(),
+        ranks,
         np.empty((n_outputs, n), np.int64),
         np.zeros((n_outputs, n + 2, 3)),
         np.empty((2, n + 2), np.int64),

@@ -10,10 +10,10 @@ import numpy as np
 from numba import uint64
 from scipy import sparse
 
-from skmlx._engines.exact.state import COLUMN, MISSING_KEY, Table
+from skmlx._engines.exact.state import COLUMN, MISSING_KEY, Record, Table
 from skmlx._engines.trees.layout import HIGHEST, LOWEST, key_of
 from skmlx._runtime.intrinsics import leading_zeros
-from skmlx._runtime.jit import Array, helper, kernel
+from skmlx._runtime.jit import Array, helper, inline, kernel
 from skmlx._runtime.threads import run_tasks
 
 MOST_ROWS = 2**30 - 2
@@ -98,7 +98,7 @@ def _spacing(ordered: Array) -> tuple[float, float, bool]:
     if not (last - least > 2.0**-900):
         return least, 0.0, False
     is_grid, previous = steps < 2**16 - 1, np.nan
-    for value in ordered:
+    for value in ordered[: len(ordered) * is_grid]:
         step = (value / 2 - least) / (last - least) * steps
         if abs(step - np.rint(step)) > 2.0**-10 or (value > previous and value / 2 == previous / 2):
             is_grid = False
@@ -122,17 +122,44 @@ def _number_sorted(ordered: Array, order: Array, starts: Array, targets: Array, 
             keys[uint64(targets[run] + order[uint64(i)])] = key
 
 
+@helper
+def _store_keys(keys: Array, column: Record, dense: Array) -> None:
+    """Store a column's keys at its place, in as few bytes as they need."""
+    top, at = 0, column.dense_at
+    for i in range(len(keys)):
+        top |= keys[i]
+    column.log_width = log_width = 0 if top < 2**8 else 1 if top < 2**16 else 2
+    if log_width == 0:
+        _copy(keys, dense[at:])
+    elif log_width == 1:
+        _copy(keys, dense[at : at + 2 * len(keys)].view(np.uint16))
+    else:
+        _copy(keys, dense[at : at + 4 * len(keys)].view(np.uint32))
+
+
+@inline
+def _copy(keys: Array, out: Array) -> None:
+    for i in range(len(keys)):
+        out[i] = keys[i]
+
+
 @kernel
-def _narrow(keys: Array, columns: Array, dense: Array) -> None:
-    """Store each row of `keys` at its column's place, in as few bytes as it needs."""
+def _store_rows(keys: Array, columns: Array, dense: Array) -> None:
     for j in range(len(keys)):
-        top, at = 0, columns[j].dense_at
-        for key in keys[j]:
-            top |= key
-        columns[j].log_width = log_width = 0 if top < 2**8 else 1 if top < 2**16 else 2
-        for byte in range(1 << log_width):
-            for i in range(keys.shape[1]):
-                dense[uint64(at + (i << log_width) + byte)] = keys[j, i] >> 8 * byte
+        _store_keys(keys[j], columns[j], dense)
+
+
+@kernel
+def _store_listed(entries: Array, columns: Array, keys: Array, dense: Array) -> None:
+    """Fill in the sparse columns that have a place in `dense`. `keys` is scratch."""
+    for j in range(len(columns)):
+        column = columns[j]
+        if column.dense_at >= 0:
+            for i in range(len(keys)):
+                keys[i] = column.zero
+            for entry in range(column.first_entry, column.first_entry + column.n_entries):
+                keys[entries[entry, 0]] = entries[entry, 1]
+            _store_keys(keys, column, dense)
 
 
 def _dense_keys(values: Array, is_category: Array, spaced: bool) -> Array:
@@ -151,12 +178,13 @@ def _rank_dense(X: Array, columns: Array, spaced: bool, n_threads: int) -> Table
     n, n_features = X.shape
     columns["dense_at"], columns["n_entries"] = 4 * n * np.arange(n_features), -1
     dense = np.empty(4 * n * n_features, np.uint8)
-    batch = max(_VALUES_A_TASK // n, 1 if X.flags.f_contiguous else 4)
+    n_tasks = n_threads * -(-X.size // (n_threads * _VALUES_A_TASK)) if 4 * X.size > _VALUES_A_TASK else 1
+    batch = max(-(-n_features // n_tasks), 1 if X.flags.f_contiguous else 4)
 
     def rank(task: int, _: int) -> None:
         some = slice(task * batch, (task + 1) * batch)
         values = np.array(X[:, some].T, np.float64, order="C")
-        _narrow(_dense_keys(values, columns["n_categories"][some] > 0, spaced), columns[some], dense)
+        _store_rows(_dense_keys(values, columns["n_categories"][some] > 0, spaced), columns[some], dense)
 
     run_tasks(rank, -(-n_features // batch), n_threads)
     return Table(columns, dense, np.empty(0, np.uint32))
@@ -189,10 +217,7 @@ def _rank_sparse(X: Any, columns: Array, spaced: bool) -> Table:
     columns["dense_at"] = -1
     columns["dense_at"][full] = 4 * n * np.arange(len(full))
     dense = np.empty(4 * n * len(full), np.uint8)
-    for j in full:
-        column, (rows, listed) = np.full(n, columns["zero"][j], np.uint32), entries[X.indptr[j] : X.indptr[j + 1]].T
-        column[rows] = listed
-        _narrow(column[None], columns[j : j + 1], dense)
+    _store_listed(entries, columns, np.empty(n, np.uint32), dense)
     return Table(columns, dense, entries.ravel())
 
 

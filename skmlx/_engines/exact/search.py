@@ -10,7 +10,7 @@ from numba import uint32, uint64
 from skmlx._engines.exact.bins import bin_shift, fill_bins, scan_bins, take_marked
 from skmlx._engines.exact.categories import MOST_ORDERS, Categories, order_categories
 from skmlx._engines.exact.columns import prefers_entries, read_dense, read_entries, take
-from skmlx._engines.exact.cuts import scan_sorted, tolerance, try_window
+from skmlx._engines.exact.cuts import is_hopeless, scan_sorted, tolerance, try_window
 from skmlx._engines.exact.medians import Medians, scan_medians
 from skmlx._engines.exact.sorting import sort_pairs
 from skmlx._engines.exact.state import (
@@ -94,6 +94,10 @@ def find_split(
         if (work.constant[feature, 0] <= start) & (start + n <= work.constant[feature, 1]):
             continue
         column = table.columns[feature]
+        if medians is None:  # noqa: SIM102  (Numba prunes only a bare test for None)
+            # One side of every cut has no zeros. Most of a text's terms are thus dismissed unread.
+            if column.n_entries >= 0 and search.gain > 0 and is_hopeless(search, np.int64(column.n_entries)):
+                continue
         if prefers_entries(column, n):
             which = lists[LISTED_ITEMS]
             m, low, high = read_entries(table.entries, column, work.rows, work.places, start, n, keys, which)
@@ -105,7 +109,7 @@ def find_split(
             continue
 
         n_sums, n_orders = search.stop_sum - search.first_sum, 1
-        if categories is not None:  # noqa: SIM102  (Numba prunes only a bare test for None)
+        if categories is not None:  # noqa: SIM102
             if column.n_categories:
                 n_orders = 1 if rules.is_random else min(n_sums, MOST_ORDERS)
                 for i in range(n):

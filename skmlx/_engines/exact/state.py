@@ -51,7 +51,8 @@ NODE = _record(
     i4="feature child flags depth start middle stop below above",
 )
 
-GROWTH = _record(i8="n_nodes n_pending n_frontier n_leaves n_words most_words", f8="weight")
+# A split whose children both have `fork_rows`, if that is not zero, leaves the right one, `forked`, for another thread.
+GROWTH = _record(i8="n_nodes n_pending n_frontier n_leaves n_words most_words fork_rows forked", f8="weight heaviest")
 
 SEARCH = _record(
     i8=(
@@ -60,10 +61,25 @@ SEARCH = _record(
         "best_trial best_feature best_flipped best_cut best_order best_count"
     ),
     f8=(
-        "weight weight_scale min_weight gentlest ceiling gain_unit centre value_unit lower upper "
+        "weight weight_scale min_weight heaviest gentlest ceiling gain_unit centre value_unit lower upper "
         "bar gain pivot position"  # `bar` is the gain that a cut must reach to be of interest
     ),
 )
+
+
+class Rules(NamedTuple):
+    """What shapes a tree. Zero `max_leaves` means depth-first growth with no limit. All but the last are in RULES."""
+
+    criterion: int
+    is_random: bool
+    max_depth: int
+    min_rows_split: int
+    min_rows_leaf: int
+    max_features: int
+    max_leaves: int
+    min_weight_fraction: float
+    min_decrease: float
+    ccp_alpha: float
 
 
 class Table(NamedTuple):
@@ -81,8 +97,8 @@ class Work(NamedTuple):
     places: Array  # uint32: where each row is in `rows`, if some column lists its rows
     features: Array  # uint32: 0, 1, 2, ...; a node shuffles as many as it draws, and puts them back
     constant: Array  # uint32 (n_features, 2): a run of `rows` on which the feature is known not to vary
-    pending: Array  # int32: a stack of nodes to examine
-    frontier: Array  # int32: a heap of splits that wait their turn in best-first growth
+    pending: Array  # a stack of nodes to examine
+    frontier: Array  # a heap of splits that wait their turn in best-first growth
     lists: Array  # uint32 (5, n_rows): see below
     pairs: Array  # int64: for `sorting`
     items: Array  # ends with a blank one
