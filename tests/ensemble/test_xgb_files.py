@@ -383,3 +383,28 @@ def test_the_task_must_match(path):
     XGBRegressor(**SMALL).fit(*make_data()).save_model(path)
     with pytest.raises(TypeError, match="Use XGBRegressor"):
         XGBClassifier().load_model(path)
+
+
+@pytest.mark.parametrize("missing", [0, 2, 0.1, 99])
+@pytest.mark.parametrize("as_codes", [False, True])
+def test_a_loaded_model_compares_missing_with_the_codes_of_categories(missing, as_codes, path):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(-1, 5, 300), rng.choice([-1, 0.1, 1], 300)]
+    y = rng.normal(size=6)[X[:, 0].astype(int)] + 3 * (X[:, 1] == 0.1)
+    table = pd.DataFrame({"kind": pd.Categorical.from_codes(X[:, 0].astype(int), list("edcab")), "size": X[:, 1]})
+    X[X[:, 0] < 0, 0], X[:, 1] = np.nan, X[:, 1] + 1e-12
+    X, options = (X, {"feature_types": ["c", "q"]}) if as_codes else (table.assign(size=X[:, 1]), {})
+    theirs = xgboost.XGBRegressor(**SMALL, missing=missing, enable_categorical=True, **options).fit(X, y)
+    assert_predicts_alike(theirs, imported(theirs, path, missing=missing), X)
+
+
+def test_missing_comes_from_the_latest_file_unless_the_user_has_set_it(path):
+    X, y = make_data()
+    loader, told = XGBRegressor(), XGBRegressor(missing=5)
+    for missing in (0, -1, np.nan, 1):
+        model = XGBRegressor(**SMALL, missing=missing).fit(X, y)
+        model.save_model(path)
+        loader.load_model(path)
+        told.load_model(path)
+        np.testing.assert_allclose(loader.predict(X), model.predict(X), atol=1e-6)
+        assert told.missing == 5

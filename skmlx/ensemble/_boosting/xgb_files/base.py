@@ -16,13 +16,13 @@ from skmlx._engines.trees.survey import survey, survey_absences
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import is_sparse
 from skmlx.ensemble._boosting.base import BaseBooster
-from skmlx.ensemble._boosting.xgb_files.categories import declared_levels, read_coded_table
+from skmlx.ensemble._boosting.xgb_files.categories import blank_missing_codes, declared_levels, read_coded_table
 from skmlx.ensemble._boosting.xgb_files.reading import from_bytes
 from skmlx.ensemble._boosting.xgb_files.storage import read_bytes, write_document
 from skmlx.ensemble._boosting.xgb_files.writing import to_document
 
 _FILE_RECORDS = ("_notes", "_levels", "_coded", "_n_parallel", "_absent_is_missing")
-_OPTIONAL = ("feature_names_in_", "best_iteration", "best_score", "evals_result_", *_FILE_RECORDS)
+_OPTIONAL = ("feature_names_in_", "best_iteration", "best_score", "evals_result_", "_file_missing", *_FILE_RECORDS)
 
 
 class BaseSavable(BaseBooster):
@@ -32,6 +32,7 @@ class BaseSavable(BaseBooster):
     _coded: list[int] = []  # the features whose categories go by code
     _n_parallel = 1  # the trees that each output has in a round
     _absent_is_missing = False
+    _file_missing = np.nan  # the value that a file gave to `missing`
 
     def save_model(self, fname: Any, *, strict: bool = True) -> None:
         """Write a file that XGBoost loads: JSON if the name ends in ".json", and otherwise UBJSON.
@@ -46,11 +47,12 @@ class BaseSavable(BaseBooster):
         """Become the model in a JSON or UBJSON file of XGBoost's, or in its bytes.
 
         It then compares in float32, and takes absent sparse entries as missing. The objective comes with it, and
-        the other parameters stay as they are.
+        so does `missing` if skmlx wrote the file and you have set none. The other parameters stay as they are.
         """
         found = from_bytes(read_bytes(fname), "classifier" if is_classifier(self) else "regressor")
-        if self._missing == self._missing:
-            found.pop("missing", None)
+        missing = found.pop("missing", np.nan)
+        if self._missing == self._file_missing or (np.isnan(self._missing) and not np.isnan(missing)):
+            found |= {"missing": missing, "_file_missing": missing}
         self._forget(*_OPTIONAL)
         self.__dict__.update(found, _cached_predictors={})
 
@@ -73,7 +75,7 @@ class BaseSavable(BaseBooster):
         return super()._predictor()
 
     def _with_nan(self, X: Any, batch: slice) -> Any:
-        if self._absent_is_missing and self._missing == self._missing and not self._categories:
+        if self._absent_is_missing and self._missing == self._missing:
             X = X[batch].astype(np.float32)  # the stand-in is compared in float32 too
             return super()._with_nan(X, slice(None))
         return super()._with_nan(X, batch)
@@ -95,7 +97,9 @@ class BaseSavable(BaseBooster):
                 raise ValueError(f"In an array, column {j} could hold categories or their codes. Pass a data frame.")
         if self._coded and sparse.issparse(X):
             raise TypeError("Categorical features need an array or a data frame, not a sparse matrix.")
-        return read_coded_table(self, on_host(X)) if self._coded else super()._read_features(X)
+        matrix = read_coded_table(self, on_host(X)) if self._coded else super()._read_features(X)
+        blank_missing_codes(self, matrix)
+        return matrix
 
     def _to_continue(self, model: Any) -> Any:
         """`xgb_model`, loaded if it is a file."""

@@ -108,10 +108,20 @@ def read_coded_table(model: Any, X: Any) -> Array:
         codes, known = matrix[:, j], model._categories[j]
         is_present = codes == codes
         found = codes[is_present]
-        found = np.argsort(declared[j])[found.astype(np.intp)] if j in declared else np.floor(found)
-        places = np.searchsorted(known, found).clip(max=len(known) - 1)
-        codes[is_present] = np.where(known[places] == found, places, 0)
+        found = np.argsort(declared[j])[found.astype(np.intp)] if j in declared else found
+        places = np.searchsorted(known, whole := np.floor(found)).clip(max=len(known) - 1)
+        codes[is_present] = np.select([found == model._missing, known[places] == whole], [np.nan, places], 0)
     return matrix
+
+
+def blank_missing_codes(model: Any, matrix: Array) -> None:
+    """XGBoost compares `missing` with a named category's code too. Writes NaN over those in our own `matrix`."""
+    if not model._missing.is_integer():
+        return
+    for j, names in model._levels.items():
+        if j not in model._coded and 0 <= model._missing < len(names):
+            column = matrix[:, j]
+            column[column == category_numbers(names[[int(model._missing)]], model._categories[j])[0]] = np.nan
 
 
 def _matches(levels: Array | None, saved: Array) -> bool:
