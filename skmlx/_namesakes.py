@@ -118,7 +118,7 @@ class _Converter:
         return theirs
 
     def _copy_attributes(self, model: Any, theirs: Any) -> None:
-        for name, value in vars(model).items():
+        for name, value in model.__getstate__().items():  # with those that are computed when first read
             if name in _SHARED_PRIVATE or (name[-1] == "_" != name[0] and name not in _ONLY_OURS):
                 vars(theirs)[name] = self.copy(value)
 

@@ -258,3 +258,9 @@ assert b"skmlx" in pickle.dumps(ours) and b"skmlx" not in pickle.dumps(theirs)
 print((theirs.predict(X) == ours.predict(X)).all())
 """
     assert run_python("-c", code) == "True\n"
+
+
+def test_an_attribute_that_is_computed_when_first_read_comes_along(data):
+    X, y, _ = data
+    theirs = to_sklearn(linear_model.LinearRegression().fit(X, y))
+    np.testing.assert_allclose(theirs.singular_, np.linalg.svd(X - X.mean(axis=0), compute_uv=False))
