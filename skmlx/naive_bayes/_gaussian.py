@@ -7,6 +7,7 @@ import numpy as np
 
 from skmlx._base.estimator import N_JOBS
 from skmlx._base.inputs import check_features
+from skmlx._base.ranges import finite_result
 from skmlx._base.sklearn_private import Interval
 from skmlx._engines.bayes.class_sums import class_moments
 from skmlx._engines.bayes.gaussians import Gaussians
@@ -74,6 +75,7 @@ class GaussianNB(BaseNB):
         if not abs(priors.sum() - 1) <= 1.001e-5:
             raise ValueError("The sum of the priors should be 1.")
         spreads = overall.squares / overall.weight
+        finite_result(self, spreads)  # the classes may lie far apart, however tight each is
         if spreads.min() < _LEAST_VARIANCE:  # a constant column, or one whose squares underflow
             varies = (spreads > 0) | (np.ptp(moments.mean[mass > 0], axis=0) > 0)
             if (is_tiny := varies & (spreads < _LEAST_VARIANCE) & (np.abs(overall.mean) < 1e-100)).any():

@@ -1,7 +1,6 @@
 """Input that nobody planned for, and what counts as refusing it."""
 
-import traceback
-from pathlib import Path
+import dis
 
 import numpy as np
 from hypothesis import strategies as st
@@ -18,8 +17,11 @@ def attempt(function, *args, **kwargs):
     try:
         return function(*args, **kwargs)
     except (TypeError, ValueError) as error:
-        origin = traceback.extract_tb(error.__traceback__)[-1]
-        if origin.line.startswith("raise ") and {"skmlx", "sklearn"} & set(Path(origin.filename).parts[-5:]):
+        origin = error.__traceback__
+        while origin.tb_next:
+            origin = origin.tb_next
+        is_deliberate = dis.opname[origin.tb_frame.f_code.co_code[origin.tb_lasti]] == "RAISE_VARARGS"
+        if is_deliberate and origin.tb_frame.f_globals["__name__"].startswith(("skmlx.", "sklearn.")):
             return None
         raise
 

@@ -58,7 +58,7 @@ def test_sums_that_overflow(case):
     """Cases that the draws above reach only rarely."""
     X, y = examples(case, 20, 9)
     trials = [(np.where(X > 1, HUGEST, X), y, {}), (np.full((1, 9), HUGEST), y[:1], {})]
-    trials += [(np.where(X > 1, 1e154, -1e154), y, {})]
+    trials += [(np.where(X > 1, 1e154, -1e154), y, {}), (np.array([[HUGEST], [-HUGEST]]), np.arange(2), {})]
     trials += [(X, y, {"sample_weight": np.full(20, 1e307)})] * case.takes_weights
     for X, y, options in trials:
         if attempt((model := case.make()).fit, X, y, **options) is not None:
