@@ -37,6 +37,7 @@ from skmlx.linear_model._base import (
 
 _ITERATIVE_SOLVERS = ("lsqr", "sparse_cg", "sag", "saga")
 _LARGE_FACTORISATION = 1500  # from this order on, LAPACK's own threads pay
+_TINY_FACTORISATION = 32  # up to here it starts none, and forbidding them would take as long as the solve
 
 
 class _Solution(NamedTuple):
@@ -217,7 +218,8 @@ class BaseRidge(BaseLeastSquares):
         if problem is None or not self.alpha > 0:
             return super()._fit_shared(shelf, X, y, **params)
         self._take_over(shelf.previous)
-        with self._solving(problem.design, threaded_blas=is_large(problem.design)):
+        is_tiny = problem.design.n_columns <= _TINY_FACTORISATION
+        with self._solving(problem.design, threaded_blas=is_tiny or is_large(problem.design)):
             coef = problem.solve(np.full(len(self.n_iter_), float(self.alpha)), self.positive)
         self.coef_, self.intercept_ = regression_attributes(coef, problem.design, y_ndim, self.fit_intercept)
 

@@ -15,7 +15,7 @@ from skmlx._runtime.threads import run_team, single_threaded_blas, thread_count
 from skmlx.model_selection._fold import evaluate
 from skmlx.model_selection._job import Job, Result, Split
 from skmlx.model_selection._plan import alone, batches, plan
-from skmlx.model_selection._scoring import sees_only_predictions
+from skmlx.model_selection._scoring import runs_on_any_thread
 
 
 def evaluate_all(
@@ -40,7 +40,7 @@ def evaluate_all(
     has_bar = search.verbose == 1 and not any(isinstance(callback, ProgressBar) for callback in callbacks)
     # Starting processes takes seconds, which is often more than the whole search. A backend that the user sets wins.
     is_all_ours = all(candidate.is_all_ours for group in groups for candidate in group)
-    hint = {"prefer": "threads"} if is_all_ours and sees_only_predictions(job.scorer, job.score_params) else {}
+    hint = {"prefer": "threads"} if is_all_ours and runs_on_any_thread(job.scorer) else {}
     backend = joblib.parallel.get_active_backend(**hint)[0]
     is_threading = isinstance(backend, joblib.parallel.ThreadingBackend)
     n_jobs = n_workers if is_threading else search.n_jobs  # the hint would drop the count in `parallel_config`

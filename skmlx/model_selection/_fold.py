@@ -1,24 +1,29 @@
 """Fit and score a batch of candidates on one fold, doing once what they have in common."""
 
 import itertools
+import math
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn import config_context, get_config
+from sklearn.base import is_classifier
 
 from skmlx._base.inputs import draw_seed
-from skmlx._base.sharing import Shelf
+from skmlx._base.sharing import Shelf, has_room_for
 from skmlx._base.sklearn_search import check_method_params, score
 from skmlx._runtime.threads import run_tasks, single_threaded_blas, thread_count
 from skmlx.model_selection._job import Job, Result, Split
 from skmlx.model_selection._plan import Candidate
-from skmlx.model_selection._scoring import for_last_step, sees_only_predictions
+from skmlx.model_selection._scoring import for_last_step, runs_on_any_thread, sees_only_predictions
 from skmlx.model_selection._stages import Rows, Stages, copied_targets
 from skmlx.model_selection._steps import Step, configured, steps_of, twin
 
 _LEAST_ABREAST = 2**14  # entries of X: smaller fits would only queue for the GIL
-_FITS_PER_THREAD = 16  # in a wave, whose models are all held at once
+_FITS_PER_THREAD = 16  # in a wave, whose metadata is all held at once
+_COEF_BYTES = 32  # a coefficient, with a fit's working copies of it
 
 
 def evaluate(
@@ -52,6 +57,8 @@ class _Fold:
         self._job, self._batch, self._X = job, batch, X
         self._stages = Stages(batch, X, y, split, job.return_train_score)
         self._scores_last_step = sees_only_predictions(job.scorer, job.score_params)
+        self._scores_on_any_thread = self._scores_last_step and runs_on_any_thread(job.scorer)
+        self._scoring = threading.Lock()  # some metrics change the process's warning filters as they run
 
     def results(self) -> Iterator[Result | None]:
         """None for a candidate that fails."""
@@ -59,14 +66,32 @@ class _Fold:
             members = list(group)
             shelf, path = Shelf(members[0].n_users), None
             is_abreast = all(each.sharing and each.sharing.abreast and each.only_reads for each in members)
-            per_thread = _FITS_PER_THREAD if self._scores_last_step else 1  # or each has a copy of the leading steps
-            size = per_thread * thread_count(None) if is_abreast else 1
+            size = _FITS_PER_THREAD * thread_count(None) if is_abreast and self._scores_on_any_thread else 1
             for wave in (members[start : start + size] for start in range(0, len(members), size)):
                 if wave[0].path != path:
                     shelf.previous, path = None, wave[0].path
-                entries = [self._prepare(candidate) for candidate in wave]
-                for entry, seconds in zip(entries, _fit_all(entries, shelf), strict=True):
-                    yield None if entry is None or seconds is None else self._score(entry, seconds)
+                yield from self._run([self._prepare(candidate) for candidate in wave], shelf)
+
+    def _run(self, entries: list[_Entry | None], shelf: Shelf) -> list[Result | None]:
+        """Empties `entries`, so that no model outlives its scoring."""
+
+        def run(index: int) -> Result | None:
+            entry, entries[index] = entries[index], None
+            if entry is None or (seconds := _fit(entry, shelf)) is None:
+                return None
+            with self._scoring:
+                return self._score(entry, seconds)
+
+        if (n_threads := _threads_for([entry for entry in entries if entry])) == 1:
+            return [run(index) for index in range(len(entries))]
+        config = get_config()  # each thread has its own
+
+        def run_configured(index: int, _: int) -> Result | None:
+            with config_context(**config):
+                return run(index)
+
+        with single_threaded_blas():
+            return run_tasks(run_configured, len(entries), n_threads)
 
     def _prepare(self, candidate: Candidate) -> _Entry | None:
         job, stages, whole = self._job, self._stages, None
@@ -109,25 +134,26 @@ def _make_ready_for_threads(model: Any) -> None:
         model.random_state = draw_seed(None) % 2**32
 
 
-def _fit_all(entries: list[_Entry | None], shelf: Shelf) -> list[float | None]:
-    """The seconds that each took, or None if it failed."""
-    ready = [entry for entry in entries if entry]
-    if len(ready) < 2 or not isinstance(size := getattr(ready[0].rows.X, "size", 0), int) or size < _LEAST_ABREAST:
-        return [_fit(entry, shelf) for entry in entries]
-    n_threads = min(thread_count(entry.model.n_jobs) for entry in ready)
-    config = get_config()  # each thread has its own
-
-    def fit(index: int, _: int) -> float | None:
-        with config_context(**config):
-            return _fit(entries[index], shelf)
-
-    with single_threaded_blas():
-        return run_tasks(fit, len(entries), n_threads)
+def _threads_for(entries: list[_Entry]) -> int:
+    """How many of these fits to run side by side."""
+    if len(entries) < 2 or len(shape := getattr(entries[0].rows.X, "shape", ())) != 2:
+        return 1
+    model, (X, y, *_) = entries[0].model, entries[0].rows
+    n_models = _count_labels(y) if is_classifier(model) else 1
+    if getattr(X, "nnz", math.prod(shape)) < _LEAST_ABREAST or not has_room_for(_COEF_BYTES * shape[1] * n_models):
+        return 1
+    return min(thread_count(entry.model.n_jobs) for entry in entries)
 
 
-def _fit(entry: _Entry | None, shelf: Shelf) -> float | None:
-    if entry is None:
-        return None
+def _count_labels(y: Any) -> int:
+    try:
+        return len(set(np.ravel(y).tolist()))
+    except (TypeError, ValueError):  # the fit says what is wrong with them
+        return 1
+
+
+def _fit(entry: _Entry, shelf: Shelf) -> float | None:
+    """The seconds that it took, or None if it failed."""
     start, sharing = time.perf_counter(), entry.candidate.sharing
     try:
         if sharing:

@@ -16,8 +16,19 @@ def sees_only_predictions(scorer: Any, params: dict[str, Any]) -> bool:
     """Whether it cannot tell a pipeline from its last step on transformed rows."""
     if type(scorer) is PassthroughScorer:  # with routing, a pipeline hands metadata to its transformers too
         return not (params and get_config()["enable_metadata_routing"])
-    scorers = scorer._scorers.values() if type(scorer) is MultimetricScorer else [scorer]
-    return all(type(each) is Scorer for each in scorers)
+    return all(type(each) is Scorer for each in _members(scorer))
+
+
+def runs_on_any_thread(scorer: Any) -> bool:
+    """Whether it calls no function of the user's, which may need the caller's thread or write to shared state."""
+    return type(scorer) is PassthroughScorer or all(
+        type(each) is Scorer and str(getattr(each._score_func, "__module__", "")).startswith(("sklearn.", "skmlx."))
+        for each in _members(scorer)
+    )
+
+
+def _members(scorer: Any) -> list[Any]:
+    return list(scorer._scorers.values()) if type(scorer) is MultimetricScorer else [scorer]
 
 
 def for_last_step(scorer: Any, name: str | None, model: Any, is_in_pipeline: bool) -> Any:

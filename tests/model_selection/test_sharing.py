@@ -1,12 +1,16 @@
 """What each estimator shares must give the models of separate fits, and must really be done once."""
 
 import hashlib
+import threading
+import time
+import weakref
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import make_scorer
 from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
 
 from skmlx import ensemble, kernel_ridge, linear_model, neighbors, svm, tree
@@ -74,7 +78,7 @@ def test_one_neighbour_query_for_each_fold(monkeypatch):
 
 @pytest.mark.parametrize("rows", [X_real, rng.normal(size=(120, 90)), X_real[:, [0, 0, 1, 2]] * [1, 1, 1e8, 1e-5]])
 def test_ridge(rows):
-    grid = {"alpha": [0, 1e-3, 50, [2, 300]], "fit_intercept": [True, False], "positive": [False, True]}
+    grid = {"alpha": [0, 1e-3, 50, [2, 300], 10**400], "fit_intercept": [True, False], "positive": [False, True]}
     compare(linear_model.Ridge(), grid, rows, np.c_[y_real, y_real**2], scoring=fingerprint)
 
 
@@ -191,15 +195,42 @@ def test_one_binning_and_one_run_of_rounds(model, rounds, monkeypatch):
 def test_fits_that_run_abreast(monkeypatch):
     monkeypatch.setattr(_fold, "_LEAST_ABREAST", 0)
     compare(linear_model.SGDClassifier(random_state=0), {"n_jobs": [0, 2, "all", None]})
-    grid = {"alpha": [1e-4, 1e-3, -1, 1e-2], "loss": ["hinge", "log_loss"]}
-    compare(linear_model.SGDClassifier(random_state=0, n_jobs=3), grid, scoring=fingerprint)
+    grid = {"alpha": [1e-4, 1e-3, -1, 1e-2], "loss": ["modified_huber", "log_loss"]}
+    compare(linear_model.SGDClassifier(random_state=0, n_jobs=3), grid, scoring="neg_log_loss")
     scores = []
     for n_jobs in (1, 3):
         np.random.seed(0)  # noqa: NPY002
-        search = GridSearchCV(linear_model.SGDClassifier(n_jobs=n_jobs), grid, scoring=fingerprint, error_score=0)
+        model = linear_model.SGDClassifier(n_jobs=n_jobs)
+        search = GridSearchCV(model, grid, scoring="neg_log_loss", error_score=-99)
         with pytest.warns(FitFailedWarning):
             scores.append(search.fit(X, y).cv_results_["mean_test_score"].tolist())
     assert scores[0] == scores[1]
+
+
+@pytest.mark.parametrize(("has_room", "most_held"), [(True, 2), (False, 1)])
+def test_fits_abreast_hold_a_model_for_each_thread_if_there_is_room(has_room, most_held, monkeypatch):
+    models, held, fit = weakref.WeakSet(), [], linear_model.SGDClassifier.fit
+
+    def watched_fit(model, X, y):
+        models.add(model)
+        held.append(len(models))
+        time.sleep(0.002)
+        return fit(model, X, y)
+
+    monkeypatch.setattr(_fold, "_LEAST_ABREAST", 0)
+    monkeypatch.setattr(_fold, "has_room_for", lambda n_bytes: has_room)
+    monkeypatch.setattr(linear_model.SGDClassifier, "fit", watched_fit)
+    run(linear_model.SGDClassifier(n_jobs=2), {"alpha": np.logspace(-4, -1, 9)})
+    assert len(held) == 2 * 9
+    assert max(held) <= most_held
+
+
+def test_the_user_s_metric_stays_on_the_caller_s_thread(monkeypatch):
+    threads = set()
+    scorer = make_scorer(lambda y, predicted: threads.add(threading.get_ident()) or time.sleep(0.002) or 0.0)
+    monkeypatch.setattr(_fold, "_LEAST_ABREAST", 0)
+    compare(linear_model.SGDClassifier(n_jobs=2), {"alpha": np.logspace(-4, -1, 6)}, scoring=scorer)
+    assert threads == {threading.get_ident()}
 
 
 def test_a_subclass_that_changes_a_method_takes_the_ordinary_route(monkeypatch):
