@@ -87,6 +87,10 @@ class Search(Fit, Predict):
             return peer(f"{library}.neighbors").NearestNeighbors(n_neighbors=K, metric=metric, n_jobs=-1)
         raise NotImplementedError
 
+    def time_fit_and_batch(self, case, library):
+        """skmlx builds most indexes at the first large query, which neither of the separate timings shows."""
+        self.model.fit(self.data.X, None).kneighbors(self.data.X_test)
+
     def quality(self, model, data):
         """The share of the true neighbours that are found, for 200 queries."""
         queries, metric = data.X_test[:200], CASES[self.case][0]

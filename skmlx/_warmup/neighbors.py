@@ -17,8 +17,8 @@ def exercise() -> None:
                 continue
             for algorithm in ("auto", "brute"):
                 model = NearestNeighbors(algorithm=algorithm).set_params(**parameters).fit(X)
-                model.kneighbors(X[:2])
+                model.kneighbors(X[:100])  # enough to repay the codes
                 model.radius_neighbors(X[:2], np.inf)
     KNeighborsClassifier().fit(rows, rows[:, 0] > 0.5).predict(rows[:2])
     NearestNeighbors().fit(rows).kneighbors()  # enough queries to be sorted
-    NearestNeighbors().fit(rows.reshape(-1, 384))  # wide enough for stages
+    NearestNeighbors().fit(np.tile(rows.reshape(-1, 384), (4, 1))).kneighbors()  # wide enough for stages

@@ -112,10 +112,15 @@ class BaseNeighbors(MultiOutputMixin, Estimator):
         if isinstance(X, KDTree | BallTree):
             X = np.asarray(X.data)
         rows = self._check_rows(getattr(X, "_fit_X", X), reset=True)
-        if self.metric == "precomputed" or is_device_array(rows) or (isinstance(X, np.memmap) and X.mode == "r"):
+        if self.metric == "precomputed" or (isinstance(X, np.memmap) and X.mode == "r"):
             return rows
         # The index summarises the rows, so a later change to the caller's array would make the two disagree.
-        require_memory(rows.size * rows.dtype.itemsize, "A copy of X", "Pass a read-only memory map.")
+        if is_device_array(rows):
+            from skmlx._runtime import cuda
+
+            cuda.require_memory(rows.nbytes, "A copy of X")
+        else:
+            require_memory(rows.size * rows.dtype.itemsize, "A copy of X", "Pass a read-only memory map.")
         return rows.copy()
 
     def _fit_rows(self, X: Any) -> None:
@@ -170,7 +175,7 @@ class BaseNeighbors(MultiOutputMixin, Estimator):
 
     def _check_count(self, n_neighbors: Any) -> int:
         k = self.n_neighbors if n_neighbors is None else n_neighbors
-        if not isinstance(k, Integral):
+        if not isinstance(k, int | Integral):  # the abstract class alone is slow
             raise TypeError(f"n_neighbors must be an integer, but it is {k!r}.")
         if k <= 0:
             raise ValueError(f"Expected n_neighbors > 0. Got {k}")
@@ -178,7 +183,7 @@ class BaseNeighbors(MultiOutputMixin, Estimator):
 
     def _nearest(self, queries: Any, k: int, own_rows: Array | None) -> tuple[Array, Array]:
         """The k nearest rows, leaving out each query's own if those are given."""
-        search, n_threads = self._search(), thread_count(self.n_jobs)
+        search, n_threads = self._search(), thread_count(self.n_jobs) if queries.shape[0] > 1 else 1
         if k + (own_rows is not None) > search.n_rows:
             raise ValueError(
                 f"Expected n_neighbors {'<=' if own_rows is None else '<'} n_samples_fit, but n_neighbors = {k}, "

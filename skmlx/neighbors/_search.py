@@ -11,12 +11,11 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import DistanceMetric
 
 from skmlx._base.memory import require_memory
-from skmlx._engines.distances.choice import brute_index, cheapest_index
+from skmlx._engines.distances.choice import Chooser, wants_tree
 from skmlx._engines.distances.codes import scattered
 from skmlx._engines.distances.given import FunctionIndex, PrecomputedIndex
 from skmlx._engines.distances.index import Index, Pairs
 from skmlx._engines.distances.metrics import Metric, compiled_metric, inverse_covariance, unchanged
-from skmlx._engines.distances.tree_search import TreeIndex
 from skmlx._engines.distances.underflow import refuse_underflow
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_chunks
@@ -82,13 +81,26 @@ class Search:
         self._metric = compiled_metric(name, parameters, X) if isinstance(name, str) else None
         if self._metric and self._metric.embed is unchanged:
             refuse_underflow(self._metric.formula, X)
+        self._X, self.n_rows = X, X.shape[0]
+        self._settings = model.algorithm, int(model.leaf_size)
+        self._only_index: Index | None = None
+        self._chooser: Chooser | None = None
         if self.device == "cuda":
-            self._metric, self._index = _on_gpu(model, self._metric, X)
+            self._metric, self._only_index = _on_gpu(model, self._metric, X)
         elif self._metric is None:
-            self._index = _function_index(name, parameters, X)
-        else:
-            self._index = _compiled_index(model, self._metric, self._embedded(X, n_threads), n_threads)
-        self.n_rows = self._index.n_rows
+            self._only_index = _function_index(name, parameters, X)
+        elif wants_tree(self._metric, X, model.algorithm):
+            self._index(0, 1, n_threads)
+        elif not sparse.issparse(X):
+            self._metric.embed(X[:1])  # rows that the metric cannot take are refused now
+
+    def _index(self, n_queries: int, k: int, n_threads: int) -> Index:
+        if self._only_index:
+            return self._only_index
+        if self._chooser is None:
+            assert self._metric
+            self._chooser = Chooser(self._metric, self._embedded(self._X, n_threads), *self._settings, n_threads)
+        return self._chooser.index_for(n_queries, k, n_threads)
 
     def _embedded(self, X: Any, n_threads: int) -> Any:
         if self._metric is None or self._metric.embed is unchanged:
@@ -111,21 +123,25 @@ class Search:
                 batch = batch[:, self._kept]
             yield span, self._embedded(batch, n_threads)
 
-    def _nearest(self, batch: Any, k: int, n_threads: int) -> tuple[Array, Array]:
-        values, rows = self._index.nearest(batch, k, n_threads)
+    def _nearest(self, index: Index, batch: Any, k: int, n_threads: int) -> tuple[Array, Array]:
+        values, rows = index.nearest(batch, k, n_threads)
         if self._metric:
-            _by_chunks(self._metric.expand, values, values, n_threads)
+            expand = self._metric.expand
+            values = expand(values) if values.size <= _CHUNK_ENTRIES else _by_chunks(expand, values, values, n_threads)
+            self._refuse_overflow(values[:, -1])
         return values, rows if self._kept is None else self._kept[rows]
 
     def nearest(self, X: Any, k: int, n_threads: int) -> tuple[Array, Array]:
-        require_memory(16 * X.shape[0] * k, "The list of neighbours", "Query in batches.")
-        parts = (self._nearest(batch, k, n_threads) for _, batch in self._batches(X, k, n_threads))
-        distances, rows = _stacked(parts, X.shape[0])
-        self._refuse_overflow(distances[:, -1])
-        return distances, rows
+        n_queries = X.shape[0]
+        require_memory(16 * n_queries * k, "The list of neighbours", "Query in batches.")
+        index = self._index(n_queries, k, n_threads)
+        if n_queries == 1 and not self._is_precomputed and type(X) is np.ndarray:
+            return self._nearest(index, self._embedded(X, n_threads), k, n_threads)
+        parts = (self._nearest(index, batch, k, n_threads) for _, batch in self._batches(X, k, n_threads))
+        return _stacked(parts, n_queries)
 
     def _refuse_overflow(self, distances: Array) -> None:
-        if self._metric and np.isinf(distances).any():
+        if self._metric and np.count_nonzero(np.isinf(distances)):
             raise ValueError("Some distances are too large for float64. Rescale X.")
 
     def within(self, X: Any, radii: Array, n_threads: int) -> Pairs:
@@ -139,23 +155,14 @@ class Search:
         # The distance as it is reported decides, so a row that `nearest` puts at exactly the radius is within it.
         with np.errstate(over="ignore"):
             limits = self._metric.reduce(radii * (1 + 1e-12)) * (1 + 1e-12) if self._metric else radii
-        parts = []
+        parts, index = [], self._index(len(radii), 1, n_threads)
         for span, batch in self._batches(X, 0, n_threads):
-            queries, rows, values = self._index.within(batch, limits[span], n_threads)
+            queries, rows, values = index.within(batch, limits[span], n_threads)
             found = Pairs(queries + span.start, rows, self._metric.expand(values) if self._metric else values)
             self._refuse_overflow(found.values)
             inside = found.values <= radii[found.queries]
             parts.append(found if inside.all() else found.take(inside))
         return Pairs.join(parts)
-
-
-def _compiled_index(model: Any, metric: Metric, X: Any, n_threads: int) -> Index:
-    leaf_size = int(model.leaf_size)
-    if model.algorithm == "auto":
-        return cheapest_index(metric, X, int(model.n_neighbors or 1), leaf_size, n_threads)
-    if model.algorithm != "brute" and metric.fits_boxes and not sparse.issparse(X):
-        return TreeIndex(metric.formula, X, leaf_size, n_threads)
-    return brute_index(metric.formula, X, n_threads)
 
 
 def _on_gpu(model: Any, metric: Metric | None, X: Any) -> tuple[Metric, Index]:

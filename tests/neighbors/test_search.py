@@ -9,8 +9,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances, nan_euclidean_distances
 
-from skmlx._engines.distances import codes
-from skmlx._engines.distances.choice import cheapest_index
+from skmlx._engines.distances import choice, codes
+from skmlx._engines.distances.index import BruteIndex
 from skmlx._engines.distances.metrics import EUCLIDEAN
 from skmlx._engines.distances.screened import ScreenedIndex
 from skmlx._engines.distances.tree_search import TreeIndex
@@ -22,6 +22,12 @@ WAYS = {
     "kd_tree": ("kd_tree", np.asarray),
     "sparse": ("auto", sparse.csr_array),
 }
+
+
+@pytest.fixture(autouse=True)
+def indexes_at_once(monkeypatch):
+    """These few queries would otherwise all get the plain search."""
+    monkeypatch.setattr(choice, "_PATIENCE", 0)
 
 
 def fitted(way, X, **parameters):
@@ -162,5 +168,16 @@ def test_a_tree_of_duplicates_is_not_searched_in_full():
 
 def test_auto_follows_the_intrinsic_dimension(rng):
     X = rng.normal(size=(30_000, 20))
-    assert isinstance(cheapest_index(EUCLIDEAN, X, 5, 30, 1), ScreenedIndex)
-    assert isinstance(cheapest_index(EUCLIDEAN, X[:, :2] @ X[:2], 5, 30, 1), TreeIndex)
+    for rows, kind in ((X, ScreenedIndex), (X[:, :2] @ X[:2], TreeIndex)):
+        assert type(choice.Chooser(EUCLIDEAN, rows, "auto", 30, 1).index_for(1, 5, 1)) is kind
+
+
+def test_an_index_waits_for_queries_that_repay_it(monkeypatch, rng):
+    monkeypatch.undo()
+    X = rng.normal(size=(30_000, 2)) @ rng.normal(size=(2, 20))
+    singly, at_once = (choice.Chooser(EUCLIDEAN, X, "auto", 30, 1) for _ in range(2))
+    used = [singly.index_for(1, 5, 1) for _ in range(2000)]
+    assert list(map(type, dict.fromkeys(used))) == [BruteIndex, ScreenedIndex, TreeIndex]
+    assert type(at_once.index_for(10_000, 5, 1)) is TreeIndex
+    for index in set(used):
+        assert_array_equal(index.nearest(X[:9], 5, 1)[1], nearest(powered_distances(X[:9], X), 5)[1])

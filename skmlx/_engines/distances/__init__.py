@@ -9,5 +9,7 @@ sparse     brute force through an inverted index
 kdtree     the tree and its construction; tree_search walks it
 given      searches among distances that users supply: precomputed, or from a function
 cuda_index brute force on the GPU, screened by cuda_codes
-choice     which search suits the data
+origin     a point near the rows, to measure from; underflow refuses rows too close for float64
+votes      each query's neighbours, counted by class
+choice     which search suits the data, and when its index is worth building
 """

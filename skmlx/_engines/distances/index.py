@@ -1,5 +1,6 @@
 """What every search shares: chunks of queries on threads, and the two reductions over blocks of distances."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -63,6 +64,13 @@ def offer_pairs(pairs: Pairs, values: Array, rows: Array) -> None:
         heaps.offer(values[q], rows[q], pairs.values[pair], pairs.rows[pair])
 
 
+@inline
+def write_sorted(values: Array, rows: Array, out_values: Array, out_rows: Array) -> None:
+    for slot in range(len(out_rows)):
+        out_values[slot], out_rows[slot] = values[slot], rows[slot]
+    heaps.sort(out_values, out_rows)
+
+
 @kernel
 def _deliver(values: Array, rows: Array, queries: Array, out_values: Array, out_rows: Array) -> None:
     """Write the heaps of some queries, sorted."""
@@ -70,16 +78,14 @@ def _deliver(values: Array, rows: Array, queries: Array, out_values: Array, out_
     for i, q in enumerate(queries):
         prefetch(out_values, queries[min(i + 8, len(queries) - 1)] * k)
         prefetch(out_rows, queries[min(i + 8, len(queries) - 1)] * k)
-        for slot in range(k):
-            out_values[q, slot], out_rows[q, slot] = values[i, slot], rows[i, slot]
-        heaps.sort(out_values[q], out_rows[q])
+        write_sorted(values[i], rows[i], out_values[q], out_rows[q])
 
 
 class Index:
     """An exact search among fixed rows. Distances are reduced ones, and ties go to the lowest row.
 
     Only a search among sparse rows takes sparse queries.
-    A subclass supplies `_blocks`, or replaces the two methods that consume them.
+    A subclass supplies `_blocks`, or replaces the methods that consume them.
     """
 
     n_rows: int
@@ -90,12 +96,15 @@ class Index:
         """The distances and the numbers of each query's k nearest rows, nearest first. k is at most `n_rows`."""
         n_queries = queries.shape[0]
         values, rows = np.empty((n_queries, k)), np.empty((n_queries, k), np.int64)
-
-        def search(batch: Any, which: Array) -> None:
-            _deliver(*self._nearest(batch, k), which, values, rows)
-
-        self._run(search, queries, self._threads(n_threads))
+        if n_queries == 1:
+            self._answer(values, rows, queries, np.arange(1))
+        else:
+            self._run(functools.partial(self._answer, values, rows), queries, self._threads(n_threads))
         return values, rows
+
+    def _answer(self, values: Array, rows: Array, queries: Any, lines: Array) -> None:
+        """Write the neighbours of some queries to their lines of the result."""
+        _deliver(*self._nearest(queries, rows.shape[1]), lines, values, rows)
 
     def within(self, queries: Any, limits: Array, n_threads: int) -> Pairs:
         """The pairs no farther apart than the query's limit, ordered by query and then by row."""

@@ -60,35 +60,46 @@ def _bound(
 
 
 @kernel
-def _refine(formula: Formula, queries: Csr, X: Csr, likely: Array, limits: Array, block: Array) -> None:
-    """Make exact every entry up to the query's limit, or up to the farthest of its `likely` rows."""
+def _refine(formula: Formula, queries: Csr, X: Csr, likely: Array, exact: Array, limits: Array, block: Array) -> None:
+    """Make exact every entry up to the query's limit, or the farthest of its `likely` rows. `exact` is scratch."""
     for q in range(len(block)):
         query, line, limit = sparse_row(queries, q), block[q], limits[q]
-        for row in likely[q]:
+        for place, row in enumerate(likely[q]):
             if row < len(line):
-                limit = max(limit, reduced_distance(formula, query, sparse_row(X, row)))
+                exact[place], line[row] = reduced_distance(formula, query, sparse_row(X, row)), np.inf
+                limit = max(limit, exact[place])
         for row in range(len(line)):
             if not line[row] > limit:
                 line[row] = reduced_distance(formula, query, sparse_row(X, row))
+        for place, row in enumerate(likely[q]):
+            if row < len(line):
+                line[row] = exact[place]
 
 
-def _float_rows(X: Any) -> Any:
-    return as_rows(sparse.csr_array(X, dtype=np.float64))
+def totals_against_zero(formula: Formula, X: Csr) -> Array:
+    _totals_against_zero(formula, X, totals := np.empty(X.shape[0]))
+    return totals
+
+
+def float_rows(X: Any) -> Any:
+    if not sparse.issparse(X):
+        X = sparse.csr_array(X)
+    rows: Any = as_rows(X)
+    return rows._replace(data=readonly(rows.data.astype(np.float64, copy=False)))
 
 
 class SparseIndex(Index):
     def __init__(self, formula: Formula, X: Any) -> None:
         self.formula, self.n_rows = formula, X.shape[0]
-        self._rows, self._columns = _float_rows(X), _float_rows(X.T)
+        self._rows, self._columns = float_rows(X), float_rows(X.T)
         self._longest_row = int(np.diff(X.indptr).max())
         self._sign = -1.0 if isinstance(formula, Cosine) else 1.0
-        self._row_totals = np.empty(self.n_rows)
-        _totals_against_zero(formula, self._rows, self._row_totals)
+        self._row_totals = totals_against_zero(formula, self._rows)
         self.query_nanoseconds = 200 + 2 * self.n_rows
         self.largest_chunk = max(1, min(_BLOCK_ENTRIES // self.n_rows, 2**20 // X.shape[1] + 16))
 
     def _blocks(self, queries: Any, k: int, limits: Array | None) -> Iterator[tuple[int, Array]]:
-        queries = _float_rows(queries)
+        queries = float_rows(queries)
         n_queries = queries.shape[0]
         block = np.empty((n_queries, self.n_rows))
         if isinstance(self.formula, SteepMinkowski):  # not a sum, so the columns give no bound
@@ -99,5 +110,5 @@ class SparseIndex(Index):
         if limits is None:
             offer_block(readonly(block), 0, bounds, likely)
             limits = np.zeros(n_queries)
-        _refine(self.formula, queries, self._rows, likely, readonly(limits), block)
+        _refine(self.formula, queries, self._rows, likely, bounds[0], readonly(limits), block)
         yield 0, block

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from skmlx._engines.distances.blocks import LANES, as_queries, panel_totals
-from skmlx._engines.distances.index import Index, Pairs, lanes_within, new_heaps
+from skmlx._engines.distances.index import Index, Pairs, lanes_within, new_heaps, write_sorted
 from skmlx._engines.distances.kdtree import Tree, build_tree, distance_to_box, n_inner
 from skmlx._math import heaps, lane_heaps
 from skmlx._math.distances import Formula, Minkowski, SteepMinkowski
 from skmlx._math.lane_heaps import HEAP_LANES
 from skmlx._runtime import simd
-from skmlx._runtime.intrinsics import select, trailing_zeros
+from skmlx._runtime.intrinsics import prefetch, select, trailing_zeros
 from skmlx._runtime.jit import Array, inline, kernel
 from skmlx._runtime.threads import run_chunks
 
@@ -34,11 +34,9 @@ def _locate(tree: Tree, queries: Array, places: Array) -> None:
         places[q] = tree.starts[places[q]]
 
 
-def _quick_heaps(n_queries: int, k: int) -> tuple[Array, Array]:
-    """Heaps that are `lane_heaps` if k allows, which their length then shows."""
-    values, rows = new_heaps(n_queries, HEAP_LANES if 1 < k < HEAP_LANES else k)
-    values[:, k:] = -np.inf
-    return values, rows
+def _heap_length(k: int) -> int:
+    """Heaps are `lane_heaps` if k allows, which their length then shows."""
+    return HEAP_LANES if 1 < k < HEAP_LANES else k
 
 
 @inline
@@ -61,13 +59,23 @@ def _offer_leaf(totals: Array, leaf_rows: Array, count: int, values: Array, rows
 
 @kernel
 def _search_nearest(
-    formula: Formula, tree: Tree, queries: Array, trust: float, stack: Any, totals: Array, values: Array, rows: Array
-) -> int:
-    """Fill each query's heap, and return how many nodes were opened. Bounds are multiplied by `trust`."""
-    nodes, bounds = stack
-    opened = 0
+    formula: Formula, tree: Tree, queries: Array, trust: float, floats: Array, integers: Array, lines: Array,
+    values: Array, rows: Array,
+) -> int:  # fmt: skip
+    """Write each query's line of `values` and `rows`, and return how many nodes were opened.
+
+    Bounds are multiplied by `trust`. `floats` and `integers` are scratch: a stack, a heap, and a leaf's distances.
+    """
+    bounds, best_values, totals = floats[:_MAX_DEPTH], floats[_MAX_DEPTH : len(integers)], floats[len(integers) :]
+    nodes, best_rows = integers[:_MAX_DEPTH], integers[_MAX_DEPTH:]
+    opened, k = 0, rows.shape[1]
     for q in range(len(queries)):
-        query, best_values, best_rows = queries[q], values[q], rows[q]
+        query = queries[q]
+        for end in (lines[q] * k, lines[q] * k + k - 1):
+            prefetch(values, end)
+            prefetch(rows, end)
+        for slot in range(len(best_rows)):
+            best_values[slot], best_rows[slot] = np.inf if slot < k else -np.inf, heaps.NO_ROW
         node, bound, depth = 0, 0.0, 0
         while depth >= 0:
             if heaps.precedes(bound * trust, tree.first_rows[node], best_values[0], best_rows[0]):
@@ -83,6 +91,7 @@ def _search_nearest(
                 _offer_leaf(totals, tree.order[tree.starts[node] :], tree.counts[node], best_values, best_rows)
             depth -= 1
             node, bound = nodes[depth], bounds[depth]
+        write_sorted(best_values, best_rows, values[lines[q]], rows[lines[q]])
     return opened
 
 
@@ -128,20 +137,18 @@ class TreeIndex(Index):
 
     def measure(self, queries: Array, k: int) -> float:
         """The nanoseconds that a query like these takes, from the work that they do and not from a clock."""
-        opened = self._walk(queries, *_quick_heaps(len(queries), k))
+        opened = self._walk(*new_heaps(len(queries), k), queries, np.arange(len(queries)))
         _, n_features, width = self.tree.panels.shape
         self.query_nanoseconds = 300 + opened / len(queries) * (8 + n_features * (1.0 + 0.03 * width))
         return self.query_nanoseconds
 
-    def _walk(self, queries: Any, values: Array, rows: Array) -> int:
-        stack = np.zeros(_MAX_DEPTH, np.int64), np.empty(_MAX_DEPTH)
-        queries, totals = as_queries(queries), np.empty(self.tree.panels.shape[2])
-        return _search_nearest(self.formula, self.tree, queries, self._trust, stack, totals, values, rows)
+    def _walk(self, values: Array, rows: Array, queries: Any, lines: Array) -> int:
+        size = _MAX_DEPTH + _heap_length(rows.shape[1])
+        scratch = np.empty(size + self.tree.panels.shape[2]), np.empty(size, np.int64)
+        return _search_nearest(self.formula, self.tree, as_queries(queries), self._trust, *scratch, lines, values, rows)
 
-    def _nearest(self, queries: Any, k: int) -> tuple[Array, Array]:
-        found = _quick_heaps(len(queries), k)
-        self._walk(queries, *found)
-        return found
+    def _answer(self, values: Array, rows: Array, queries: Any, lines: Array) -> None:
+        self._walk(values, rows, queries, lines)
 
     def _run(self, search: Any, queries: Any, n_threads: int) -> None:
         """Take the queries in the tree's order, so that each finds in the cache what the last one used."""

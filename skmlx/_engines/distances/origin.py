@@ -1,0 +1,13 @@
+"""A point to measure from, so that rows far from zero keep their digits."""
+
+import numpy as np
+
+from skmlx._runtime.jit import Array
+
+_SAMPLE_ROWS = 31
+
+
+def central_row(X: Array) -> Array:
+    """Each feature's median over a few rows. It is one of the feature's own values, so whole numbers stay whole."""
+    sample = np.sort(X[:: 1 + len(X) // _SAMPLE_ROWS], axis=0)
+    return sample[len(sample) // 2].astype(np.float64)
