@@ -11,5 +11,6 @@ def exercise() -> None:
             model = KMeans(2, init=init).fit(X)
             model.predict(X)
             model.transform(X)
-    for dtype in (np.float64, np.float32):  # enough rows to be seeded through their codes
-        KMeans(2).fit(np.tile(rows, (50, 1)).astype(dtype))
+    many = np.random.default_rng(0).random((5000, 64))
+    for dtype in (np.float64, np.float32):  # enough rows and centres for the codes
+        KMeans(64, max_iter=1).fit(many.astype(dtype))

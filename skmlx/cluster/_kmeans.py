@@ -19,7 +19,6 @@ from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
 from skmlx._base.ranges import SUSPECT_VARIANCE, finite_result
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
-from skmlx._engines.distances.index import BruteIndex
 from skmlx._engines.distances.underflow import refuse_underflow
 from skmlx._engines.kmeans.draws import distinct_rows
 from skmlx._engines.kmeans.lloyd import Lloyd, inertia
@@ -32,8 +31,12 @@ from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import Remote, collect, each, total
 from skmlx._runtime.threads import thread_count
 
-_FEW_PRODUCTS = 2**19  # up to here, plain distances beat setting up the codes
+_FEW_ENTRIES = 2**15  # up to here, a separate scan for NaN costs next to nothing
 _BATCH_ENTRIES = {"cpu": 2**24, "cuda": 2**28}
+
+
+def _joined(parts: list[Any]) -> Any:
+    return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
 
 def _has_rows(labels: Any, n_clusters: int) -> Array:
@@ -155,13 +158,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
                 return check_device_features(self, X, reset=reset)
             if sparse.issparse(X):
                 raise ValueError("device='cuda' clusters dense rows. For sparse input, set device='cpu'.")
-        finite = not (scans and self.device == "cpu" and isinstance(X, np.ndarray) and X.size > _FEW_PRODUCTS)
+        finite = not (scans and self.device == "cpu" and isinstance(X, np.ndarray) and X.size > _FEW_ENTRIES)
         return check_features(self, X, reset=reset, accept_sparse=("csr",), finite=finite)
 
     def _points(self, X: Any, weights: Array | None) -> Points:
         if self.device == "cuda":
+            from skmlx._engines.kmeans.cuda_assignment import refuse_too_many
             from skmlx._engines.kmeans.cuda_points import CudaPoints
 
+            refuse_too_many(self.n_clusters)  # before the seeding, which would take minutes
             return CudaPoints(X, weights)
         return cpu_points(X, weights, thread_count(self.n_jobs))
 
@@ -257,9 +262,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def _labels(self, X: Any) -> Any:
         centres = self._centres_for(X)
-        if self.device == "cpu" and not sparse.issparse(X) and len(X) * (centres.size + 200) <= _FEW_PRODUCTS:
-            return BruteIndex(Euclidean(), centres).nearest(X, 1, 1)[1][:, 0].astype(np.int32)
-        return np.concatenate([points.nearest(centres) for points in self._batches(X)])
+        return _joined([points.nearest(centres) for points in self._batches(X)])
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Cluster the rows, and return `labels_`."""
@@ -278,8 +281,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         rows = self._check_rows(X, reset=False, scans=False)
         centres, dtype = self._centres_for(rows), np.result_type(rows.dtype, self.cluster_centers_.dtype)
         require_memory(2 * dtype.itemsize * rows.shape[0] * len(centres), "The matrix of distances", "Use batches.")
-        parts = [like_input(points.distances(centres, dtype), rows) for points in self._batches(rows)]
-        distances = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        distances = _joined([like_input(points.distances(centres, dtype), rows) for points in self._batches(rows)])
         finite_result(self, on_host(distances[:, 0]))  # a row that far from one centre is as far from all
         return like_input(distances, X)
 

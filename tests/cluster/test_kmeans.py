@@ -24,6 +24,13 @@ def either_seeding(request, monkeypatch):
     monkeypatch.setattr(dense, "_PLAIN_SEEDING_WORK", request.param)
 
 
+@pytest.fixture(params=[-np.inf, np.inf], ids=["codes", "differences"])
+def either_assignment(request, monkeypatch):
+    monkeypatch.setattr(dense, "_PASS_OVERHEAD", request.param)
+    monkeypatch.setattr(dense, "_PREDICTION_OVERHEAD", request.param)
+
+
+@pytest.mark.usefixtures("either_assignment")
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "decimals"])  # there, rounding decides each tie
 @given(
     n_rows=st.integers(60, 400),
@@ -45,11 +52,24 @@ def test_the_steps_are_lloyds(kind, n_rows, n_features, n_clusters, container, s
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("n_clusters", [3, 300])
-def test_labels_are_the_nearest_centres(kind, n_clusters, rng):
-    X, queries = np.split(hard_rows(kind, 5000, 6, rng), [2100])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.filterwarnings("ignore:Number of distinct clusters")
+@pytest.mark.usefixtures("either_assignment")
+def test_labels_are_the_nearest_centres(kind, n_clusters, dtype, rng):
+    X, queries = np.split(hard_rows(kind, 5000, 6, rng).astype(dtype), [2100])
     model = KMeans(n_clusters, random_state=0, max_iter=12, tol=0).fit(X)
     for rows, labels in ((X, model.labels_), (queries, model.predict(queries)), (X[:3], model.predict(X[:3]))):
         assert_array_equal(labels, powered_distances(rows, model.cluster_centers_).argmin(axis=1))
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e3, 1), (1e6, 1), (0, 1e-22), (0, 1e19), (0, 1e36)])
+def test_float32_rows_meet_centres_that_float32_cannot_hold(offset, scale, rng):
+    X = rng.normal(size=(3000, 3)) * scale + offset
+    model, rows = KMeans(11, random_state=0).fit(X), X.astype(np.float32)
+    assert_array_equal(model.predict(rows), powered_distances(rows, model.cluster_centers_).argmin(axis=1))
+    narrow, wide = (KMeans(11, init=X[:11], tol=0).fit(held) for held in (rows, rows.astype(np.float64)))
+    assert narrow.n_iter_ == wide.n_iter_
+    assert_array_equal(narrow.cluster_centers_, wide.cluster_centers_.astype(np.float32))
 
 
 @pytest.mark.slow
@@ -82,6 +102,7 @@ def test_the_container_changes_nothing(kind, rng):
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.usefixtures("either_assignment")
 def test_thread_count_changes_nothing(container, rng):
     X = container(rng.normal(size=(50_000, 4)).astype(np.float32))
     one, three = (KMeans(5, random_state=0, max_iter=10, n_jobs=n_jobs).fit(X) for n_jobs in (1, 3))
@@ -123,6 +144,7 @@ def test_fewer_distinct_rows_than_clusters(container):
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 @pytest.mark.parametrize("row", [0, 99_991])
+@pytest.mark.usefixtures("either_assignment")
 def test_large_input_that_is_not_finite_is_refused(bad, row, rng):
     X = rng.normal(size=(100_000, 9))
     model = KMeans(2).fit(X[:50])

@@ -109,10 +109,14 @@ def _choose(
             _label(state, X, encoded, centres, rows[i], scores[:, i], high if i & 1 else low)
 
 
+def refuse_too_many(n_clusters: int) -> None:
+    if n_clusters > MOST_CLUSTERS:
+        raise ValueError(f"device='cuda' takes up to {MOST_CLUSTERS:,} clusters. Set device='cpu'.")
+
+
 class CudaAssignment:
     def __init__(self, X: DeviceArray, grid: Grid, encoded: HalfCodes, n_clusters: int) -> None:
-        if n_clusters > MOST_CLUSTERS:
-            raise ValueError(f"device='cuda' takes up to {MOST_CLUSTERS:,} clusters. Set device='cpu'.")
+        refuse_too_many(n_clusters)
         xp, n_rows = gpu.arrays(), len(X)
         self._X, self._grid, self._encoded, self.labels = X, grid, encoded, xp.full(n_rows, -1, np.int32)
         bounds, moves = xp.zeros((2, n_rows), np.float32), xp.empty((n_rows, 2), np.int64)

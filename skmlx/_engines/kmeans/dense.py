@@ -6,15 +6,20 @@ import numpy as np
 
 from skmlx._engines.distances import codes
 from skmlx._engines.distances.blocks import LANES, fill_block
+from skmlx._engines.distances.origin import central_row
 from skmlx._engines.kmeans.dense_assignment import DenseAssignment, DenseCentres, new_share
-from skmlx._engines.kmeans.dense_seeding import DenseSeeding, PlainSeeding, rows_as_centres
+from skmlx._engines.kmeans.dense_seeding import DenseSeeding
+from skmlx._engines.kmeans.plain import PlainAssignment, PlainSeeding, refuse_not_finite, row_nanoseconds
+from skmlx._engines.kmeans.seeding import rows_as_centres
 from skmlx._engines.kmeans.tasks import chunk_for
 from skmlx._engines.kmeans.totals import tally_on_cpu
 from skmlx._math.distances import Euclidean, quick_squared_distance
 from skmlx._runtime.jit import Array, kernel, readonly
 from skmlx._runtime.threads import run_chunks
 
-_PLAIN_SEEDING_WORK = 2**16
+_PLAIN_SEEDING_WORK = 2**18
+# What codes cost, in nanoseconds: for a row in a pass of a fit, and to set up a pass or a prediction.
+_ROW_BY_CODES, _PASS_OVERHEAD, _PREDICTION_OVERHEAD = 20, 50_000, 300_000
 
 
 @kernel(reorder=True)
@@ -40,7 +45,7 @@ class DensePoints:
 
     def join(self, grid: codes.Grid, n_rows_in_all: int) -> None:
         """Before any use, become one piece of more rows. Pieces must sum about one origin, and seed in one way."""
-        self._grid, self._n_rows_in_all = grid, n_rows_in_all
+        self._grid, self.origin, self._n_rows_in_all = grid, grid.origin, n_rows_in_all
 
     @functools.cached_property
     def _grid(self) -> codes.Grid:
@@ -48,7 +53,7 @@ class DensePoints:
 
     @functools.cached_property
     def origin(self) -> Array:
-        return self._grid.origin
+        return central_row(self._X)
 
     @functools.cached_property
     def _encoded(self) -> codes.Codes:
@@ -79,10 +84,21 @@ class DensePoints:
             return PlainSeeding(self._X, self.weights)
         return DenseSeeding(self._X, self.weights, self._grid, self._encoded, self._n_threads)
 
-    def assignment(self, centres: Array) -> DenseAssignment:
+    def assignment(self, centres: Array) -> DenseAssignment | PlainAssignment:
+        if len(self._X) * (row_nanoseconds(self._X, len(centres)) - _ROW_BY_CODES) <= _PASS_OVERHEAD:
+            return PlainAssignment(self._X, len(centres), self._n_threads)
         return DenseAssignment(self._X, self._grid, self._encoded, centres, self._n_threads)
 
     def nearest(self, centres: Array) -> Array:
+        (n_rows, n_features), n_panels = self.shape, -(-len(centres) // LANES)
+        by_codes = 25 + 0.6 * n_features + n_panels * (2 + 0.15 * n_features)
+        if n_rows * (row_nanoseconds(self._X, len(centres)) - by_codes) > _PREDICTION_OVERHEAD:
+            return self._nearest_by_codes(centres)
+        assignment = PlainAssignment(self._X, len(centres), self._n_threads, is_once=True)
+        assignment.update(centres, np.zeros(1))
+        return assignment.labels
+
+    def _nearest_by_codes(self, centres: Array) -> Array:
         labels, grid = np.empty(len(self._X), np.int32), self._grid
         grouped = DenseCentres(grid, np.arange(len(centres)), min(16, -(-len(centres) // LANES)))
         grouped.move_to(centres, np.zeros(len(centres)))
@@ -91,7 +107,7 @@ class DensePoints:
             X, bounds = self._X[start:stop], grouped.new_bounds(stop - start)
             encoded = codes.encode(grid, X, np.arange(len(X)))
             if np.isnan(encoded.errors).any():
-                raise ValueError("Input X contains NaN or infinity.")
+                refuse_not_finite()
             grouped.assign(new_share(0, X, encoded, bounds))
             labels[start:stop] = bounds.labels
 

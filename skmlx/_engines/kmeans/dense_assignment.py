@@ -11,9 +11,8 @@ import numpy as np
 
 from skmlx._engines.distances import codes
 from skmlx._engines.distances.blocks import LANES
+from skmlx._engines.kmeans.ranking import admit, least_two, nearer, to_eights
 from skmlx._engines.kmeans.tasks import chunk_for
-from skmlx._math import heaps
-from skmlx._math.distances import Euclidean, fold, quick_squared_distance
 from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import select, trailing_zeros
 from skmlx._runtime.jit import Array, inline, kernel
@@ -109,42 +108,8 @@ def _list_rows(words: Array, n_rows: int, listed: Array) -> int:
 
 
 @inline
-def _merge(a: Any, b: Any) -> Any:
-    """The least two, lane by lane, of two such pairs."""
-    return simd.minimum(a[0], b[0]), simd.minimum(simd.maximum(a[0], b[0]), simd.minimum(a[1], b[1]))
-
-
-@inline
-def _admit(pair: Any, scores: Any, keep: Any, slots: Any) -> Any:
-    scores = scores & keep | slots
-    return simd.minimum(pair[0], scores), simd.minimum(pair[1], simd.maximum(pair[0], scores))
-
-
-def _halving(low: tuple[int, ...], high: tuple[int, ...]) -> Any:
-    """A step of a transposing reduction: merge the lanes `low` of two pairs with their lanes `high`."""
-
-    def halve(a: Any, b: Any) -> Any:
-        return _merge(
-            (simd.shuffle(a[0], b[0], low), simd.shuffle(a[1], b[1], low)),
-            (simd.shuffle(a[0], b[0], high), simd.shuffle(a[1], b[1], high)),
-        )
-
-    halve.__qualname__ = f"halve_{'_'.join(map(str, low))}"
-    return inline(halve)
-
-
-_to_eights = _halving((0, 1, 2, 3, 4, 5, 6, 7), (8, 9, 10, 11, 12, 13, 14, 15))
-_to_fours = _halving((0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15))
-_to_twos = _halving((0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15))
-_to_ones = _halving((0, 2, 4, 6), (1, 3, 5, 7))
-
-
-@inline
 def _least_two(a: Any, b: Any, c: Any, d: Any) -> Any:
-    """The least two over all lanes of each of four pairs, as a pair with a lane for each."""
-    ac, bd = _to_fours(_to_eights(a, a), _to_eights(c, c)), _to_fours(_to_eights(b, b), _to_eights(d, d))
-    twos = _to_twos(ac, bd)
-    return _to_ones(twos, twos)
+    return least_two(to_eights(a, a), to_eights(b, b), to_eights(c, c), to_eights(d, d))
 
 
 @inline
@@ -161,8 +126,8 @@ def _score_group(table: codes.Table, groups: _Groups, group: int, pairs: Array, 
         for panel in range(first, min(first + groups.n_panels, len(table.panels))):
             half_norms = simd.load(table.norms, panel * LANES, LANES)
             s0, s1, s2, s3 = codes.score_tile(table.panels, panel * n_pairs * LANES, half_norms, a, b, c, d)
-            top_a, top_b = _admit(top_a, s0, keep, slots), _admit(top_b, s1, keep, slots)
-            top_c, top_d = _admit(top_c, s2, keep, slots), _admit(top_d, s3, keep, slots)
+            top_a, top_b = admit(top_a, s0, keep, slots), admit(top_b, s1, keep, slots)
+            top_c, top_d = admit(top_c, s2, keep, slots), admit(top_d, s3, keep, slots)
             slots += simd.splat(np.int32(LANES), LANES)
         least, next_least = _least_two(top_a, top_b, top_c, top_d)
         simd.store(scratch.least, tile, least)
@@ -216,7 +181,6 @@ def _settle(table: codes.Table, n_panels: int, share: _Share, centres: Array, co
     """
     first, X, encoded, bounds, _, moves = share
     n_pairs, size, n_moves = encoded.pairs.shape[1], bounds.upper.shape[1], 0
-    rounding = 2.0**-50 * (X.shape[1] + 2)
     for move in range(count):
         row, old = moves[move, 0], moves[move, 1]
         if bounds.labels[row] == _DOUBTFUL:
@@ -232,17 +196,7 @@ def _settle(table: codes.Table, n_panels: int, share: _Share, centres: Array, co
                 while hits:
                     centre = table.rows[panel * LANES + trailing_zeros(hits)]
                     hits &= hits - _ONE
-                    value = quick_squared_distance(x, centres[centre])
-                    if value < least * (1 - rounding) or (
-                        value <= least * (1 + rounding)
-                        and heaps.precedes(
-                            fold(Euclidean(), x, centres[centre]),
-                            centre,
-                            fold(Euclidean(), x, centres[nearest]),
-                            nearest,
-                        )
-                    ):
-                        nearest, least = centre, value
+                    nearest, least = nearer(x, centres, centre, nearest, least)
             bounds.labels[row] = nearest
         moves[n_moves, 0], moves[n_moves, 1] = first + row, old
         n_moves += bounds.labels[row] != old

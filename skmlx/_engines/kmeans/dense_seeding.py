@@ -9,7 +9,7 @@ import numpy as np
 
 from skmlx._engines.distances import codes
 from skmlx._engines.distances.blocks import LANES
-from skmlx._engines.kmeans.seeding import BLOCK, CpuSeeding, first_least
+from skmlx._engines.kmeans.seeding import BLOCK, CpuSeeding, first_least, rows_as_centres
 from skmlx._engines.kmeans.tasks import chunk_for
 from skmlx._engines.kmeans.totals import prefetch_row
 from skmlx._math.distances import quick_squared_distance
@@ -101,39 +101,6 @@ def _set_limits(rows: Array, values: Array, unit: float, encoded: codes.Codes, l
         limits[row] = 0.5 * (square - norm) + 2.0**-22 * (square + norm) + 2.0
 
 
-@kernel
-def _try_each(X: Array, seeds: Array, weights: Array, closest: Array, values: Array, potentials: Array) -> None:
-    """Write each row's squared distance to its nearest seed were each of `seeds` added, and the weighted sums."""
-    for trial in range(len(seeds)):
-        seed, line, potential = seeds[trial], values[trial], 0.0
-        for row in range(len(X)):
-            line[row] = min(closest[row], quick_squared_distance(X[row], seed))
-            potential += weights[row] * line[row]
-        potentials[trial] = potential
-
-
-def rows_as_centres(X: Array, which: Array) -> Array:
-    return X[which].astype(np.float64)
-
-
-class PlainSeeding(CpuSeeding):
-    """For so few rows that measuring them all costs less than setting up the caps."""
-
-    def __init__(self, X: Array, weights: Array) -> None:
-        super().__init__(functools.partial(rows_as_centres, X), weights)
-        self._X, self._rows = X, np.arange(len(X))
-
-    def try_out(self, seeds: Array, is_alone: bool) -> Array:
-        if not self.n_seeds:
-            self.closest[:] = np.inf
-        self._values, potentials = np.empty((len(seeds), len(self._X))), np.empty(len(seeds))
-        _try_each(self._X, seeds, self.weights, self.closest, self._values, potentials)
-        return potentials
-
-    def _adopt(self, trial: int) -> None:
-        self.lower(self._rows, self._values[trial])
-
-
 Sums = dict[int, list[tuple[float, float]]]  # for each trial, the `before` and `after` of each of its changes
 
 
@@ -153,7 +120,9 @@ class DenseSeeding(CpuSeeding):
         count, *sums = _measure(
             self._X, seed, self.weights, self.closest, hopes, 1 << trial % _GROUP, start, rows, values
         )
-        return _Change(rows[:count].copy(), values[:count].copy(), *sums)
+        if 2 * count > len(rows):
+            return _Change(rows[:count], values[:count], *sums)
+        return _Change(rows[:count].copy(), values[:count].copy(), *sums)  # so that the rest is freed
 
     def _apply(self, change: _Change) -> None:
         self.lower(change.rows, change.values)

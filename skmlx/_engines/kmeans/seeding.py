@@ -19,6 +19,10 @@ def plus_plus(seeding: Seeding, n_clusters: int, random: np.random.RandomState) 
     return np.array([seeding.add_best(seeding.draw(fractions)) for fractions in draws])
 
 
+def rows_as_centres(X: Array, which: Array) -> Array:
+    return X.take(which, axis=0).astype(np.float64, copy=False)
+
+
 def first_least(potentials: Array) -> int:
     """The best trial. Two rows that would take only each other tie, and rounding must not decide between them."""
     least = potentials.min()
@@ -59,7 +63,8 @@ class CpuSeeding:
 
     def __init__(self, rows: Callable[[Array], Array], weights: Array) -> None:
         self.rows, self.weights, self.closest, self.n_seeds = rows, weights, np.ones(len(weights)), 0
-        self._masses = np.add.reduceat(weights, np.arange(0, len(weights), BLOCK))
+        self._blocks = np.arange(0, len(weights), BLOCK)
+        self._masses = np.add.reduceat(weights, self._blocks)
 
     def draw(self, fractions: Array) -> Array:
         cumulative, rows = self._masses.cumsum(), np.empty(len(fractions), np.int64)
@@ -96,3 +101,7 @@ class CpuSeeding:
     def lower(self, rows: Array, values: Array) -> None:
         """Set the squared distances of some rows, given in ascending order."""
         _lower(rows, values, self.weights, self.closest, self._masses)
+
+    def lower_all(self, values: Array) -> None:
+        self.closest[:] = values
+        np.add.reduceat(self.closest * self.weights, self._blocks, out=self._masses)

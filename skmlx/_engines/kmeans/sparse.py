@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmlx._engines.distances.sparse import SparseIndex
+from skmlx._engines.distances.sparse import SparseIndex, float_rows, totals_against_zero
 from skmlx._engines.kmeans.seeding import CpuSeeding
 from skmlx._engines.kmeans.totals import tally_on_cpu
 from skmlx._math.distances import Euclidean, SparseRow, sparse_row
-from skmlx._math.rows import Csr, as_rows
+from skmlx._math.rows import Csr
 from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, helper, kernel, readonly
 from skmlx._runtime.threads import run_chunks
@@ -65,10 +65,9 @@ def _fill(X: Csr, norms: Array, rows: Array, centres: Array, panels: Array, cent
 
 class SparsePoints:
     def __init__(self, X: Any, weights: Array, n_threads: int) -> None:
-        self.matrix = sparse.csr_array(X, dtype=np.float64)
+        self.matrix, self._X = X, float_rows(X)
         self.shape, self.weights, self.n_threads = X.shape, readonly(weights), n_threads
-        self.origin, self.norms = np.zeros(X.shape[1]), self.matrix.power(2).sum(axis=1)
-        self._X: Any = as_rows(self.matrix)
+        self.origin, self.norms = np.zeros(X.shape[1]), totals_against_zero(Euclidean(), self._X)
 
     def each_block(self, centres: Array, rows: Array, use: Callable[[Array, Array], Any]) -> list[Any]:
         """`use(rows, their squared distances to the centres)`, for chunks of the rows."""
@@ -91,7 +90,7 @@ class SparsePoints:
         return rows
 
     def variance(self) -> float:
-        (n_rows, n_features), matrix = self.shape, self.matrix
+        (n_rows, n_features), matrix = self.shape, self._X
         means = np.bincount(matrix.indices, matrix.data, n_features) / n_rows
         n_zeros = n_rows - np.bincount(matrix.indices, minlength=n_features)
         return float(np.square(matrix.data - means[matrix.indices]).sum() + (n_zeros * means**2).sum()) / (
@@ -106,7 +105,7 @@ class SparsePoints:
 
     def nearest(self, centres: Array) -> Array:
         assignment = self.assignment(centres)
-        assignment.update(centres, np.zeros(len(centres)))
+        assignment.relabel(centres, np.arange(self.shape[0]))
         return assignment.labels
 
     def tally(self, moves: Array, labels: Array, totals: Array) -> None:
@@ -144,7 +143,7 @@ class _SparseSeeding(CpuSeeding):
         return np.sum(potentials, axis=0)
 
     def _adopt(self, trial: int) -> None:
-        self.lower(self._rows, np.concatenate([values[trial] for values in self._values]))
+        self.lower_all(np.concatenate([values[trial] for values in self._values]))
         self._values = ()
 
 
@@ -174,15 +173,19 @@ class _SparseAssignment:
         self._errors = self._rounding * points.norms
 
     def update(self, centres: Array, drift: Array) -> Array:
-        points, labels, upper, lower = self._points, self.labels, self._upper, self._lower
+        labels, upper, lower = self.labels, self._upper, self._lower
         upper += drift[labels]
         upper *= 1 + self._rounding
         lower -= drift.max() * (1 + self._rounding)
         rows = np.flatnonzero(lower <= upper)
         old = labels[rows]
+        self.relabel(centres, rows)
+        return np.column_stack([rows, old])[labels[rows] != old]
+
+    def relabel(self, centres: Array, rows: Array) -> None:
+        points, labels, upper, lower = self._points, self.labels, self._upper, self._lower
         bounds = self._errors, self._rounding, labels, upper, lower
         points.each_block(centres, rows, lambda chunk, block: _choose(chunk, block, *bounds))
         if len(doubtful := rows[lower[rows] <= upper[rows]]):
             index = SparseIndex(Euclidean(), sparse.csr_array(centres))
             labels[doubtful] = index.nearest(points.matrix[doubtful], 1, points.n_threads)[1][:, 0]
-        return np.c_[rows, old][labels[rows] != old]
