@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -49,7 +50,8 @@ def evaluate_all(
     fills_the_cores = is_threading and min(n_workers, len(tasks)) >= max(2, thread_count(None))
     task = delayed(_evaluate_on_one_thread if fills_the_cores else evaluate)
     results: list[Any] = [None] * (len(settings) * len(splits))
-    with _bar(search, len(results)) if has_bar else contextlib.nullcontext() as tick:
+    # Threads that change the warning filters and put them back do so out of turn, and would leave them changed.
+    with warnings.catch_warnings(), _bar(search, len(results)) if has_bar else contextlib.nullcontext() as tick:
         tick_inside, tick_outside = (tick, None) if n_workers == 1 else (None, tick)
         outputs = parallel(
             task(job, batch, X, y, split, tick_inside, **watch)

@@ -4,6 +4,7 @@ import pickle
 import re
 import threading
 import time
+import warnings
 
 import joblib
 import numpy as np
@@ -227,6 +228,25 @@ def test_our_estimators_get_threads_that_start_no_others(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [1, 3]}, n_jobs=2, refit=False).fit(X, y)
     assert inner_threads == {1}
+
+
+def test_threads_leave_the_warning_filters_as_they_were(monkeypatch):
+    both_started, first_has_left, turns = threading.Barrier(2), threading.Event(), iter([True, False])
+
+    def fit(self, X, y):
+        warnings.simplefilter("error", BytesWarning)
+        is_first = next(turns)
+        both_started.wait(5)
+        if is_first:
+            threading.Timer(0.05, first_has_left.set).start()
+        else:
+            first_has_left.wait(5)
+        return original(self, X, y)
+
+    original, before = KNeighborsClassifier.fit, warnings.filters
+    monkeypatch.setattr(KNeighborsClassifier, "fit", fit)
+    GridSearchCV(KNeighborsClassifier(), {}, cv=2, n_jobs=2, refit=False, error_score="raise").fit(X, y)
+    assert warnings.filters is before
 
 
 def test_callbacks_see_every_fit():
