@@ -15,7 +15,7 @@ from skmlx._base.memory import require_memory
 from skmlx._base.ranges import finite_result
 from skmlx._base.sharing import Sharing, SharingMixin, has_room_for
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
-from skmlx._engines.kernels.functions import Given, Kernel, Shape, dense, is_better_sparse, kernel_for
+from skmlx._engines.kernels.functions import Given, Kernel, Shape, dense, is_better_sparse, kernel_and_points
 from skmlx._engines.kernels.gram import Expansion, gram_matrix
 from skmlx._engines.kernels.ridge import solve_in_place, solve_linear
 from skmlx._runtime.jit import Array
@@ -137,14 +137,17 @@ class KernelRidge(SharingMixin, MultiOutputMixin, RegressorMixin, Estimator):
             raise ValueError(f"alpha must be one finite number, not negative, or {n_targets}: one for each target.")
         return np.broadcast_to(alphas, n_targets)
 
-    def _function(self) -> Kernel:
+    def _function_and_points(self) -> tuple[Kernel, Any]:
         if callable(self.kernel):
-            return Given(functools.partial(pairwise_kernels, metric=self.kernel, **self.kernel_params or {}))
-        if self.kernel not in _COMPILED:
-            scale = {} if self.gamma is None else {"gamma": self.gamma}
-            return Given(functools.partial(pairwise_kernels, metric=self.kernel, filter_params=True, **scale))
-        gamma = 1 / self.n_features_in_ if self.gamma is None else self.gamma
-        return kernel_for(Shape(_COMPILED[self.kernel], float(gamma), self.degree, float(self.coef0)), self.X_fit_)
+            options = self.kernel_params or {}
+        elif self.kernel not in _COMPILED:
+            options = {"filter_params": True} | ({} if self.gamma is None else {"gamma": self.gamma})
+        else:
+            gamma = 1 / self.n_features_in_ if self.gamma is None else self.gamma
+            shape = Shape(_COMPILED[self.kernel], float(gamma), self.degree, float(self.coef0))
+            return kernel_and_points(shape, self.X_fit_)
+        function = Given(functools.partial(pairwise_kernels, metric=self.kernel, **options))
+        return function, function.prepare(self.X_fit_)
 
     def _threads(self) -> int:
         return 1 if callable(self.kernel) else thread_count(self.n_jobs)
@@ -155,8 +158,7 @@ class KernelRidge(SharingMixin, MultiOutputMixin, RegressorMixin, Estimator):
             for start in range(0, len(matrix), 256):
                 matrix[start : start + 256] = dense(self.X_fit_[start : start + 256])
         else:
-            function = self._function()
-            matrix = gram_matrix(function, function.prepare(self.X_fit_), self._threads(), lower_only)
+            matrix = gram_matrix(*self._function_and_points(), self._threads(), lower_only)
         if roots is not None:
             matrix *= roots
             matrix *= roots.T
@@ -164,8 +166,7 @@ class KernelRidge(SharingMixin, MultiOutputMixin, RegressorMixin, Estimator):
 
     def _expansion(self) -> Expansion:
         if getattr(self, "_cached_weights", None) is not self.dual_coef_:
-            function = self._function()
-            self._cached_expansion = Expansion(function, function.prepare(self.X_fit_), self.dual_coef_)
+            self._cached_expansion = Expansion(*self._function_and_points(), self.dual_coef_)
             self._cached_weights = self.dual_coef_
         return self._cached_expansion
 

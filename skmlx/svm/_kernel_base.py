@@ -19,7 +19,7 @@ from skmlx._base.sharing import Sharing, SharingMixin
 from skmlx._base.sklearn_private import Interval, StrOptions
 from skmlx._base.sparse_output import csr_type
 from skmlx._engines.kernels.decomposition import NOT_FINITE, Settings, Solution
-from skmlx._engines.kernels.functions import Kernel, Shape, Stored, dense, is_better_sparse, kernel_for
+from skmlx._engines.kernels.functions import Kernel, Shape, Stored, dense, is_better_sparse, kernel_and_points
 from skmlx._engines.kernels.gram import Expansion, gram_matrix
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_tasks, single_threaded_blas, thread_count
@@ -134,8 +134,8 @@ class BaseKernelSVM(SharingMixin, Estimator):
             self._gamma /= variance or 1 / X.shape[1]
         # Since the coefficients sum to zero, moving the origin changes only a linear machine's intercept.
         centre = _far_centre(counted) if self.kernel == "linear" and not sparse.issparse(X) else None
-        function = kernel_for(self._shape(), X)
-        points, shelf, n_bytes = function.prepare(X if centre is None else X - centre), self._shelf, 8 * X.shape[0] ** 2
+        function, points = kernel_and_points(self._shape(), X if centre is None else X - centre)
+        shelf, n_bytes = self._shelf, 8 * X.shape[0] ** 2
         repays = shelf.n_users >= _FITS_WORTH_A_MATRIX and not function.is_linear
         if repays and n_bytes <= self.cache_size * 2**20:
             n_threads = thread_count(self.n_jobs)
@@ -213,8 +213,7 @@ class BaseKernelSVM(SharingMixin, Estimator):
             return lambda X, _: X @ slopes
         if not self._sees_features():
             return lambda X, _: self._combine([X[:, self.support_[group]] @ dual[group] for group in groups])
-        function = kernel_for(self._shape(), vectors)
-        points = function.prepare(vectors)
+        function, points = kernel_and_points(self._shape(), vectors)
         if dual.shape[1] == 1:
             return Expansion(function, points, dual).at_rows
         sums = [Expansion(function, points[group], dual[group]) for group in groups]

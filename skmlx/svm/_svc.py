@@ -54,9 +54,15 @@ class _Duel(NamedTuple):
 
 
 @functools.lru_cache(4)
+def _pairs(n_classes: int) -> tuple[Array, ...]:
+    """Each machine's first class, and its second."""
+    return np.triu_indices(n_classes, 1)
+
+
+@functools.lru_cache(4)
 def _sides(n_classes: int) -> tuple[Any, Any]:
     """Matrices from machines to their first classes and to their second."""
-    first, second = np.triu_indices(n_classes, 1)
+    first, second = _pairs(n_classes)
     identity = sparse.eye_array(n_classes, format="csr") if n_classes > 16 else np.eye(n_classes)
     return identity[first], identity[second]
 
@@ -206,7 +212,7 @@ class SVC(ClassifierMixin, BaseKernelSVM):
         return -1 if len(self.classes_) == 2 else 1
 
     def _combine(self, parts: list[Array]) -> Array:
-        (first, second), sums = np.triu_indices(len(parts), 1), np.stack(parts, axis=1)
+        (first, second), sums = _pairs(len(parts)), np.stack(parts, axis=1)
         return sums[:, first, second - 1] + sums[:, second, first]
 
     def _votes(self, values: Array) -> Array:

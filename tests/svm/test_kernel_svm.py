@@ -138,3 +138,9 @@ def test_saved_models(model, tmp_path):
     predicted = model.fit(X, y).predict(X)
     for copy in saved_copies(model, tmp_path):
         assert (copy.predict(X) == predicted).all()
+
+
+def test_an_offset_in_the_targets_costs_no_digits_without_a_tube(rng):
+    X, y = rng.normal(size=(80, 3)), rng.integers(-8, 8, 80) / 4
+    near, far = (SVR(epsilon=0, tol=1e-7).fit(X, y + offset) for offset in (0, 2.0**40))
+    np.testing.assert_allclose(far.dual_coef_, near.dual_coef_, atol=1e-9)

@@ -19,10 +19,12 @@ from skmlx._runtime.jit import Array
 NOT_FINITE = "The dual coefficients or intercepts are not finite: the kernel overflows on values this large. Scale X."
 _WORKING_SET, _LARGE_WORKING_SET = 512, 1024  # the larger, once there have been two steps for each row
 _STEPS_PER_ROUND = 20_000  # a working set that needs more is ill-conditioned
+_STINT, _LEAST_SHRUNK = 400, 48  # a whole problem of more rows than this pauses now and then, to see if it can shrink
 _ROUND_PROGRESS = 0.1  # a round ends when it has cut the gap to this share
 _LEVEL_PROGRESS = 0.02  # and a shrunken problem, this
 _SHRINK_TO = 0.7
-_LONG_ROW = 128
+_SHORT_ROW, _LONG_ROW = 64, 128
+_MOST_SHORT_STORED = 1448  # rows, for 16 MB: past the processor's cache, values of short rows are quicker made again
 _ROUNDING = 2.0**-53
 _TOLERABLE_NOISE = 1e-3  # of the targets
 
@@ -70,7 +72,10 @@ def _repays_storing(rows: _Rows, n_evaluated: int) -> bool:
     """Values of long rows are dear, and they are stored early. Others, once they have cost as much as all would."""
     if isinstance(rows.function, Stored) or rows.function.is_linear:
         return False
-    return n_evaluated >= len(rows.which) ** 2 / (8 if rows.points.shape[1] >= _LONG_ROW else 1)
+    n_rows, length = len(rows.which), rows.points.shape[1]
+    if length < _SHORT_ROW and n_rows > _MOST_SHORT_STORED and not rows.function.is_dear:
+        return False
+    return n_evaluated >= n_rows**2 / (8 if length >= _LONG_ROW else 1)
 
 
 class _Solver:
@@ -87,12 +92,10 @@ class _Solver:
             if not np.isfinite(variables.residuals).all():
                 raise ValueError(NOT_FINITE)
             rises, falls = slopes(variables, self.settings.epsilon)
-            top, bottom = rises.max(), falls.min()
-            gap, n_steps_before = top - bottom, self.n_steps
+            gap, n_steps_before = rises.max() - falls.min(), self.n_steps
             if gap < tol or self.n_steps >= self.max_steps:
                 return gap < tol
-            restless = (rises >= bottom) | (falls <= top)
-            if self.settings.shrinking and n_rows > _WORKING_SET // 2 and restless.sum() < _SHRINK_TO * n_rows:
+            if (n_evaluated or n_rows > _WORKING_SET // 2) and (restless := self._restless(rises, falls)) is not None:
                 self._shrink(rows, variables, restless, max(tol, _LEVEL_PROGRESS * gap))
             else:
                 if n_rows <= self.largest_stored and _repays_storing(rows, n_evaluated):
@@ -104,6 +107,13 @@ class _Solver:
             if self.n_steps == n_steps_before:
                 return False
 
+    def _restless(self, rises: Array, falls: Array) -> Array | None:
+        """The variables that may still move, if they are few enough to shrink to."""
+        if not self.settings.shrinking or len(rises) <= _LEAST_SHRUNK:
+            return None
+        restless = np.flatnonzero((rises >= falls.min()) | (falls <= rises.max()))
+        return restless if len(restless) < _SHRINK_TO * len(rises) else None
+
     def _matrix(self, rows: _Rows) -> Array:
         return gram_matrix(rows.function, rows.points[rows.which], self.n_threads)
 
@@ -112,7 +122,13 @@ class _Solver:
         part = variables.take(padded)
         part.lower[len(working) :] = part.upper[len(working) :] = part.coefficients[len(working) :]
         matrix, epsilon = self._matrix(rows.take(padded)), self.settings.epsilon
-        n_steps = descend(matrix, part, epsilon, tol, min(_STEPS_PER_ROUND, self.max_steps - self.n_steps))
+        most, n_steps = min(_STEPS_PER_ROUND, self.max_steps - self.n_steps), 0
+        pauses = self.settings.shrinking and len(working) == len(rows.which) > _LEAST_SHRUNK
+        while n_steps < most:
+            stint = min(most - n_steps, _STINT + n_steps // 2 if pauses else most)
+            n_steps += (taken := descend(matrix, part, epsilon, tol, stint))
+            if taken < stint or self._restless(*(side[: len(working)] for side in slopes(part, epsilon))) is not None:
+                break
         if n_steps == _STEPS_PER_ROUND:
             settle_free(matrix, part, epsilon)
         self.n_steps += n_steps
@@ -120,8 +136,7 @@ class _Solver:
         self.noise = max(self.noise, _ROUNDING * lengths.max() * (lengths @ np.abs(part.coefficients)))
         return self._adopt(rows, variables, working, part)
 
-    def _shrink(self, rows: _Rows, variables: Variables, restless: Array, tol: float) -> None:
-        kept = np.flatnonzero(restless)
+    def _shrink(self, rows: _Rows, variables: Variables, kept: Array, tol: float) -> None:
         part = variables.take(kept)
         self.minimise(rows.take(kept), part, tol)
         self._adopt(rows, variables, kept, part)
@@ -148,7 +163,7 @@ def solve_dual(
     n_threads: int,
 ) -> Solution:
     """The machine for `points[which]`. The targets and the bounds have an entry for each of those."""
-    offset = np.median(y) if settings.epsilon else 0.0  # the intercept absorbs it, and the residuals keep their digits
+    offset = 0.0 if (np.abs(y) == 1).all() else np.median(y)  # the intercept absorbs it, and residuals keep digits
     variables, solver = Variables(np.zeros(len(y)), y - offset, *bounds), _Solver(settings, len(y), n_threads)
     converged = solver.minimise(_Rows(function, points, which), variables, settings.tol)
     converged &= solver.noise <= max(settings.tol, _TOLERABLE_NOISE * np.abs(y - offset).max())

@@ -58,8 +58,12 @@ def _raise(values: Array, gamma: float, coef0: float, degree: int) -> None:
         values[i] = (base if degree & 1 else 1.0) * (square if degree & 2 else 1.0) * (square**2 if degree & 4 else 1.0)
 
 
+def _is_low_power(shape: Shape) -> bool:
+    return shape.name == "poly" and shape.degree in range(8)
+
+
 def _from_products(shape: Shape, tile: Array) -> Array:
-    if shape.name == "poly" and shape.degree in range(8):
+    if _is_low_power(shape):
         _raise(tile.reshape(-1), shape.gamma, shape.coef0, int(shape.degree))
     elif shape.name != "linear":
         tile *= shape.gamma
@@ -75,6 +79,7 @@ def dense(X: Any) -> Array:
 class Kernel:
     most_sources = 512
     is_linear = False
+    is_dear = True  # whether a value costs much more than its product does in BLAS
 
     def prepare(self, X: Any) -> Any:
         return dense(X)
@@ -89,7 +94,7 @@ class Kernel:
 
 class _Products(Kernel):
     def __init__(self, shape: Shape) -> None:
-        self._shape, self.is_linear = shape, shape.name == "linear"
+        self._shape, self.is_linear, self.is_dear = shape, shape.name == "linear", not _is_low_power(shape)
 
     def tile(self, points: Array, sources: Array) -> Array:
         return _from_products(self._shape, points @ sources.T)
@@ -97,6 +102,8 @@ class _Products(Kernel):
 
 class _ExpandedGaussian(Kernel):
     """Two more features, a squared length and a one, make the whole exponent a single product."""
+
+    is_dear = False
 
     def __init__(self, gamma: float, centre: Array) -> None:
         self._scale, self._centre = np.sqrt(2 * gamma), centre
@@ -215,14 +222,17 @@ def is_better_sparse(X: Any) -> bool:
     return sparse.issparse(X) and X.shape[1] > _DENSE_FEATURES and X.nnz <= _DENSE_SHARE * X.shape[0] * X.shape[1]
 
 
-def kernel_for(shape: Shape, X: Any) -> Kernel:
-    """The quickest accurate way to pair the rows of X with any others."""
+def kernel_and_points(shape: Shape, X: Any) -> tuple[Kernel, Any]:
+    """The quickest accurate way to pair the rows of X with any others, and those rows as its points."""
+    function: Kernel
     if is_better_sparse(X):
-        return _Sparse(shape)
-    if shape.name != "rbf":
-        return _Products(shape)
-    if X.shape[0]:
-        expanded = _ExpandedGaussian(shape.gamma, dense(X).mean(axis=0))
-        if -expanded.prepare(X)[:, -2].min() <= _SAFE_EXPONENT:
-            return expanded
-    return _DirectGaussian(shape.gamma)
+        function = _Sparse(shape)
+    elif shape.name != "rbf":
+        function = _Products(shape)
+    else:
+        if len(X := dense(X)):
+            function = _ExpandedGaussian(shape.gamma, X.mean(axis=0))
+            if -(points := function.prepare(X))[:, -2].min() <= _SAFE_EXPONENT:
+                return function, points
+        function = _DirectGaussian(shape.gamma)
+    return function, function.prepare(X)
