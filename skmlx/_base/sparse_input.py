@@ -6,7 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, kernel, readonly
+
+_LEAST_COUNTED, _LONGEST_COUNTED = 2**12, 150  # entries of a matrix, and of its typical row
+_LANE_NUMBERS = np.arange(8, dtype=np.int32)
+_BITS_SET = np.array([bits.bit_count() for bits in range(256)], np.int32)
 
 
 @kernel
@@ -24,6 +29,41 @@ def _survey(indptr: Array, indices: Array, limit: int) -> tuple[bool, bool]:
         if 0 < indptr[row] < indptr[row + 1]:
             n_falls = np.uint32(n_falls - np.uint32(stored[indptr[row]] <= stored[indptr[row] - 1]))
     return lowest >= 0 and highest < limit, n_falls == 0 and len(stored) < 2**32
+
+
+@kernel
+def _sorting_order(indptr: Array, indices: Array, order: Array) -> bool:
+    """Write the positions in sorted order, by counting each entry's lesser neighbours. False on a duplicate."""
+    for row in range(len(indptr) - 1):
+        start = indptr[row]
+        columns, rank_sum = indices[start : indptr[row + 1]], 0
+        n = len(columns)
+        for i in range(n):
+            rank = np.int32(0)
+            for j in range(0, n, 8):  # lanes past the row's end are not counted, and `indices` has room for them
+                is_less = simd.load(columns, j, 8) < simd.splat(columns[i], 8)
+                is_own = simd.load(_LANE_NUMBERS, 0, 8) < simd.splat(np.int32(n - j), 8)
+                rank += _BITS_SET[simd.mask_bits(is_less & is_own)]
+            order[start + rank] = start + i
+            rank_sum += rank
+        if rank_sum != n * (n - 1) // 2:
+            return False
+    return True
+
+
+def _sorted_copy(X: Any) -> Any:
+    """None where SciPy's sort is needed. That is slow on the short rows that scikit-learn's vectorisers give."""
+    lengths, n_entries = np.diff(X.indptr).astype(np.float64), int(X.indptr[-1])
+    if n_entries < _LEAST_COUNTED or np.square(lengths).sum() > _LONGEST_COUNTED * n_entries:
+        return None
+    indices, order = np.zeros(n_entries + 8, np.int32), np.empty(n_entries, np.int64)
+    indices[:n_entries] = X.indices[:n_entries]
+    if not _sorting_order(X.indptr.astype(np.int64), indices, order):
+        return None
+    X = copy.copy(X)
+    X.data, X.indices, X.indptr = X.data.take(order), X.indices.take(order), X.indptr.copy()
+    X.has_canonical_format = True
+    return X
 
 
 def _in_range(indices: Array, limit: int) -> bool:
@@ -68,6 +108,8 @@ def refuse_malformed(*values: Any) -> None:
 def canonical(X: Any) -> Any:
     """A CSR or CSC matrix, checked, with sorted indices and no duplicates; a copy if it had either."""
     if not check_structure(X):
+        if (ordered := _sorted_copy(X)) is not None:
+            return ordered
         X = X.copy()
         X.sum_duplicates()
         return X

@@ -164,3 +164,17 @@ def test_a_sparse_frame_stays_sparse_only_if_its_gaps_are_zeros():
     assert Reader().fit(dummies, "from_dtype").X_.toarray().tolist() == [[1, 0], [0, 1]]
     gappy = pd.DataFrame({"a": pd.arrays.SparseArray([1.0, NAN])})
     np.testing.assert_array_equal(Reader().fit(gappy, "from_dtype").X_, [[1], [NAN]])
+
+
+@pytest.mark.parametrize("has_duplicates", [False, True])
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_matrix])
+def test_unsorted_sparse_rows_are_sorted_in_a_copy(rng, kind, has_duplicates):
+    lines = [rng.choice(300, length, replace=has_duplicates) for length in rng.integers(0, 70, 300)]
+    indices, indptr = np.concatenate(lines), np.cumsum([0, *map(len, lines)])
+    X = kind((rng.normal(size=len(indices)), indices.copy(), indptr), (300, 300))
+    expected = X.copy()
+    expected.sum_duplicates()
+    found = check_features(Reader(), X, reset=True, accept_sparse=("csr", "csc"))
+    for name in ("data", "indices", "indptr"):
+        np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
+    np.testing.assert_array_equal(X.indices, indices)
