@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import sparse
 
-from skmlx.linear_model import Lasso, LinearRegression, LogisticRegression, SGDRegressor
+from skmlx.linear_model import Lasso, LinearRegression, LogisticRegression, SGDClassifier, SGDRegressor
 from skmlx.svm import LinearSVC
 
 
@@ -14,8 +14,10 @@ def exercise() -> None:
             for X in (container(narrow.astype(dtype)), container(wide.astype(dtype))):
                 y = np.arange(X.shape[0]) % 3
                 for model in (LinearRegression(), Lasso(0.01), SGDRegressor(), LinearSVC(), LogisticRegression()):
-                    model.fit(X, y)
+                    model.fit(X, y).predict(X)
+                SGDClassifier(max_iter=1).fit(X, y)
                 LogisticRegression().fit(X, y > 0)
                 LinearSVC(multi_class="crammer_singer", max_iter=2).fit(X, y)
+        Lasso(0.01).fit(by_column := np.asfortranarray(narrow, dtype), narrow[:, 0]).predict(by_column)
         large = sparse.csr_array(np.ones((2**16, 40), dtype))  # for which a second thread fetches the rows
         SGDRegressor(max_iter=1, n_jobs=2).fit(large, np.zeros(2**16))

@@ -18,6 +18,7 @@ from skmlx._base.ranges import finite_result
 from skmlx._base.sklearn_private import Interval, StrOptions
 from skmlx._base.sparse_output import csr_type
 from skmlx._engines.linear.design import Design, NonFiniteError
+from skmlx._engines.linear.prediction import dense_scores, sparse_products
 from skmlx._engines.linear.remote_design import design_of
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import each, is_sparse, total
@@ -32,6 +33,8 @@ RANDOM_STATE = ["random_state", np.random.Generator]
 
 _SMALL_MATRIX = 2**16  # entries
 _SMALL_BATCH = 2**18  # entries: below this, a product is not worth sharing out
+_SMALL_SINGLE_BATCH = 2**15  # and below this, one with a single output is not worth a kernel
+_CSR_TYPES = (sparse.csr_array, sparse.csr_matrix)
 
 
 class BaseLinear(Estimator):
@@ -72,8 +75,11 @@ class BaseLinear(Estimator):
         return stacked
 
     def _scores(self, X: Any) -> Array:
-        """`X @ coef_.T + intercept_`"""
-        if "n_features_in_" in vars(self) and "coef_" in vars(self):
+        """`X @ coef_.T + intercept_`. Whatever is not finite in X reaches a score, so one pass serves for both."""
+        attributes = vars(self)
+        if "n_features_in_" in attributes and "coef_" in attributes:
+            if type(X) in _CSR_TYPES and (scores := self._quick_sparse_scores(X)) is not None:
+                return scores
             X = check_features(self, X, reset=False, accept_sparse=("csr", "csc"), finite=False)
         else:  # coefficients that were set by hand
             check_is_fitted(self)
@@ -81,17 +87,31 @@ class BaseLinear(Estimator):
         coef, is_dense = self.coef_, type(X) is np.ndarray
         if coef.shape[-1] != X.shape[1]:
             raise ValueError(f"X has {X.shape[1]} features, but coef_ has shape {coef.shape}.")
-        if X.size < _SMALL_BATCH or sparse.issparse(coef) or not (is_dense or X.format == "csr"):
-            if not (is_dense and np.isfinite(X).all()):
+        is_single = is_dense and X.flags.forc and coef.size == X.shape[1]
+        is_small = X.size < (_SMALL_SINGLE_BATCH if is_single else _SMALL_BATCH)
+        if is_small or sparse.issparse(coef) or not (is_dense or X.format == "csr"):
+            if not np.isfinite(X if is_dense else X.data).all():
                 self._require_finite(X)
             scores = X @ coef.T
             return finite_result(self, (scores.toarray() if sparse.issparse(scores) else scores) + self.intercept_)
-        scores = Design(X, thread_count(self.n_jobs)).scores(self._stacked_coef())
-        # One pass serves for both: whatever is not finite reaches a score, unless BLAS skips a zero coefficient.
-        if is_dense and not np.atleast_2d(coef).any(axis=0).all():
-            self._require_finite(X)
+        if is_single:
+            scores = dense_scores(X, self._stacked_coef().ravel(), self.n_jobs)
+        else:
+            scores = Design(X, thread_count(self.n_jobs)).scores(self._stacked_coef())
+            if is_dense and not np.atleast_2d(coef).any(axis=0).all():  # BLAS may skip a zero coefficient
+                self._require_finite(X)
         scores = scores.reshape(X.shape[:1] + coef.shape[:-1]).astype(np.result_type(X.dtype, coef.dtype), copy=False)
         return finite_result(self, scores, X)
+
+    def _quick_sparse_scores(self, X: Any) -> Array | None:
+        """Checking and sorting a matrix would take longer than this. None leaves any doubt to the full checks."""
+        coef = self.coef_
+        if type(coef) is not np.ndarray or "feature_names_in_" in vars(self):
+            return None
+        if not X.shape[1:] == coef.shape[-1:] == (self.n_features_in_,):
+            return None
+        products = sparse_products(X, coef, self.n_jobs)
+        return None if products is None else finite_result(self, products + self.intercept_, X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

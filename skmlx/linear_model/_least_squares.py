@@ -21,6 +21,7 @@ from skmlx._engines.linear.conjugate_gradient import solve_iteratively
 from skmlx._engines.linear.design import Design
 from skmlx._engines.linear.lasso import Settings, WorkingSetLasso
 from skmlx._engines.linear.least_squares import LeastSquares, suits_direct_solve
+from skmlx._engines.linear.rough_ridge import refined_ridge, suits_rough_gram
 from skmlx._math.penalties import Penalty
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import each
@@ -43,7 +44,7 @@ _TINY_FACTORISATION = 32  # up to here it starts none, and forbidding them would
 class _Solution(NamedTuple):
     coef: Array
     n_iter: Array
-    problem: LeastSquares | None  # if it was solved directly
+    problem: LeastSquares | None  # if it was solved through one
 
 
 def is_large(design: Design) -> bool:
@@ -72,7 +73,10 @@ class BaseLeastSquares(SharingMixin, BaseLinear):
         targets, problem, has_converged = each(lambda y: y.reshape(len(y), -1), y), None, True
         max_iter = max_iter or max(1000, 10 * min(design.X.shape))
         with self._solving(design, threaded_blas=is_direct and is_large(design)):
-            if is_direct:
+            coef = self._rough_solution(design, targets, weights, alphas) if is_direct else None
+            if coef is not None:
+                n_iter = np.ones(1, np.int32)
+            elif is_direct:
                 shelf, how = self._shelf, (weights, self.fit_intercept)
                 problem = shelf.keep("problem", lambda: LeastSquares(design, targets, *how, shelf.n_users), *how)
                 coef, n_iter = problem.solve(alphas, self.positive), np.ones(len(alphas), np.int32)
@@ -87,6 +91,12 @@ class BaseLeastSquares(SharingMixin, BaseLinear):
             warnings.warn(message, ConvergenceWarning, stacklevel=5)
         self.coef_, self.intercept_ = regression_attributes(coef, design, len(y.shape), self.fit_intercept)
         return _Solution(coef, n_iter, problem)
+
+    def _rough_solution(self, design: Design, targets: Array, weights: Array | None, alphas: Array) -> Array | None:
+        """The fits of a search do better to share the exact Gram matrix."""
+        if self.positive or self._shelf.n_users > 1 or not suits_rough_gram(design, targets, alphas):
+            return None
+        return refined_ridge(design, targets[:, 0], weights, self.fit_intercept, alphas[0])
 
     def _descend(
         self, design: Design, targets: Array, weights: Array | None, alphas: Array, max_iter: int

@@ -16,10 +16,11 @@ from skmlx._base.inputs import draw_seed
 from skmlx._base.progress import progress
 from skmlx._base.sharing import Sharing, SharingMixin
 from skmlx._base.sklearn_private import Interval, StrOptions
-from skmlx._engines.linear import sgd_epoch
+from skmlx._engines.linear import sgd_state
 from skmlx._engines.linear.design import Design
-from skmlx._engines.linear.sgd import Descent, Examples, Iterate, Stopping, Watchdog, for_lazy_l1, stable_rate
-from skmlx._engines.linear.sgd_epoch import Rule
+from skmlx._engines.linear.sgd import Descent, Examples, Iterate, Score, for_lazy_l1
+from skmlx._engines.linear.sgd_state import Rule
+from skmlx._engines.linear.sgd_watchdog import Watchdog, stable_rate
 from skmlx._math import losses
 from skmlx._math.penalties import Penalty, elastic_net
 from skmlx._runtime.jit import Array
@@ -32,12 +33,12 @@ REGRESSION_LOSSES = {
     "squared_epsilon_insensitive": losses.SQUARED_EPSILON_INSENSITIVE,
 }
 _SCHEDULES = {
-    "constant": sgd_epoch.CONSTANT,
-    "adaptive": sgd_epoch.CONSTANT,
-    "optimal": sgd_epoch.OPTIMAL,
-    "invscaling": sgd_epoch.INVERSE_SCALING,
-    "pa1": sgd_epoch.PASSIVE_AGGRESSIVE_1,
-    "pa2": sgd_epoch.PASSIVE_AGGRESSIVE_2,
+    "constant": sgd_state.CONSTANT,
+    "adaptive": sgd_state.CONSTANT,
+    "optimal": sgd_state.OPTIMAL,
+    "invscaling": sgd_state.INVERSE_SCALING,
+    "pa1": sgd_state.PASSIVE_AGGRESSIVE_1,
+    "pa2": sgd_state.PASSIVE_AGGRESSIVE_2,
 }
 # Those that `Perceptron` fixes.
 STEP_CONSTRAINTS = {
@@ -120,7 +121,7 @@ class BaseSGD(SharingMixin, SparseCoefMixin, BaseLinear, metaclass=abc.ABCMeta):
         ratio = {"l1": 1.0, "elasticnet": self.l1_ratio}.get(self.penalty or "") or 0.0
         return elastic_net(self.alpha if self.penalty else 0.0, ratio)
 
-    def _rule(self, examples: Examples, max_rate: float, lazy_l1: bool) -> Rule:
+    def _rule(self, examples: Examples, max_rate: float, lazy_l1: bool, tol: float | None) -> Rule:
         n_rows = len(examples.rows)
         return Rule(
             *self._loss(),
@@ -134,6 +135,9 @@ class BaseSGD(SharingMixin, SparseCoefMixin, BaseLinear, metaclass=abc.ABCMeta):
             average_from=float(self.average or np.inf),
             is_classifier=is_classifier(self),
             lazy_l1=lazy_l1,
+            tol=np.nan if tol is None else float(tol),
+            patience=int(self.n_iter_no_change),
+            is_adaptive=self.learning_rate == "adaptive",
         )
 
     def _first_iterate(self, examples: Examples, coef_init: Any, intercept_init: Any) -> Iterate:
@@ -163,7 +167,7 @@ class BaseSGD(SharingMixin, SparseCoefMixin, BaseLinear, metaclass=abc.ABCMeta):
         steps = getattr(self, "t_", 1.0)
         return Iterate(coef, coef, steps) if latest is None else Iterate(latest, coef, steps)
 
-    def _hold_out(self, examples: Examples) -> tuple[Examples, Any]:
+    def _hold_out(self, examples: Examples) -> tuple[Examples, Score]:
         """The examples to learn from, and what scores the models on the others."""
         seed = (
             draw_seed(self.random_state) % 2**32
@@ -192,10 +196,9 @@ class BaseSGD(SharingMixin, SparseCoefMixin, BaseLinear, metaclass=abc.ABCMeta):
                 examples = examples._replace(rows=examples.rows[is_filled])  # a row of zeros has no such step
             compressed = for_lazy_l1(examples) if self._penalty().l1 else None
             examples = compressed or examples
-            rule = self._rule(examples, self._max_rate if is_resumed else np.inf, lazy_l1=compressed is not None)
+            rule = self._rule(examples, self._max_rate if is_resumed else np.inf, compressed is not None, tol)
             watchdog = Watchdog(examples, rule, start, self._baseline_loss if is_resumed else 0.0)
-            stopping = Stopping(tol, self.n_iter_no_change, self.learning_rate == "adaptive", score)
-            descent, rule = self._descend(examples, rule, start, stopping, watchdog, n_epochs)
+            descent, rule = self._descend(examples, rule, start, score, watchdog, n_epochs)
         end, n_iter = descent.iterate(), len(descent.loss_curve)
         fitted = self._fitted(end, design)
         if not all(np.isfinite(part).all() for part in fitted.values()):
@@ -214,21 +217,22 @@ class BaseSGD(SharingMixin, SparseCoefMixin, BaseLinear, metaclass=abc.ABCMeta):
             warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
     def _descend(
-        self, examples: Examples, rule: Rule, start: Iterate, stopping: Stopping, watchdog: Watchdog, n_epochs: int
+        self, examples: Examples, rule: Rule, start: Iterate, score: Score | None, watchdog: Watchdog, n_epochs: int
     ) -> tuple[Descent, Rule]:
         """Run the epochs, and if they diverge run them once more under a slower rule."""
         rate = self.alpha**-0.25 if self.learning_rate == "optimal" else self.eta0
         key = draw_seed(self.random_state) + int(start.steps) if self.shuffle else None
-        descent = Descent(examples, rule, rate, start, stopping, key)
+        descent = Descent(examples, rule, rate, start, score, key)
         lost_epochs: list[float] = []
+        is_watched = self.verbose or getattr(self, "_skl_callbacks", None)  # and then each epoch is a step
         with progress(self, n_epochs, fitted=lambda: self._fitted(descent.iterate(), examples.design)) as steps:
             for _ in itertools.chain(steps, lost_epochs):
-                descent.run_epoch()
+                descent.run(1 if is_watched else n_epochs - len(descent.loss_curve), watchdog.alarm)
                 is_over = descent.has_stopped or len(descent.loss_curve) == n_epochs
                 if not lost_epochs and (watchdog.has_diverged if is_over else watchdog.is_hopeless)(descent):
                     lost_epochs += descent.loss_curve
                     rule = self._slowed(examples, rule, rate)
-                    descent = Descent(examples, rule, rate, start, stopping, key)
+                    descent = Descent(examples, rule, rate, start, score, key)
                 elif is_over or not np.isfinite(descent.loss_curve[-1]):
                     break
         return descent, rule

@@ -11,6 +11,7 @@ from skmlx._base.increments import class_numbers, declared_classes
 from skmlx._base.inputs import check_target, check_weights
 from skmlx._base.sklearn_private import StrOptions, fit_context
 from skmlx._engines.linear.design import Design
+from skmlx._engines.linear.origin import positions_of
 from skmlx._engines.linear.sgd import Examples
 from skmlx._math import losses
 from skmlx._math.losses import Loss
@@ -92,9 +93,9 @@ class BaseSGDClassifier(BaseLinearClassifier, BaseSGD):
         """
         if not (self.fit_intercept and self.shuffle and examples.design.n_columns * _MOSTLY_ZERO > 1):
             return float(self.fit_intercept)
-        sample = examples.design.X[examples.rows[:: -(-len(examples.rows) // 64)]]
-        n_filled = np.count_nonzero(sample.data if examples.design.is_sparse else sample)
-        return _DAMPED_INTERCEPT if n_filled < _MOSTLY_ZERO * np.prod(sample.shape) else 1.0
+        X, rows = examples.design.X, examples.rows[:: -(-len(examples.rows) // 64)]
+        n_filled = np.count_nonzero(X.data[positions_of(X, rows)] if examples.design.is_sparse else X[rows])
+        return _DAMPED_INTERCEPT if n_filled < _MOSTLY_ZERO * len(rows) * X.shape[1] else 1.0
 
     def _held_out_scores(self, held_out: Examples, coef: Array) -> Array:
         scores, y = held_out.design.scores(coef), held_out.y[:, None]

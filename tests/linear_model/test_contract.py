@@ -114,3 +114,28 @@ def test_a_warning_points_at_the_caller(rng, kind):
     with pytest.warns(ConvergenceWarning) as caught:
         model.set_params(max_iter=1, tol=1e-12).fit(X, y)
     assert {warning.filename for warning in caught} == {__file__}
+
+
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+@pytest.mark.parametrize(("n_rows", "n_targets"), [(1, 1), (2, 3), (30_000, 1)])
+def test_sparse_rows_are_scored_as_they_are_stored(rng, n_rows, n_targets, index_type):
+    model = linear_model.Ridge().fit(rng.normal(size=(9, 40)), rng.normal(size=(9, n_targets)).squeeze())
+    indptr = np.append(0, rng.integers(1, 15, n_rows).cumsum()).astype(index_type)
+    indices = rng.integers(40, size=indptr[-1]).astype(index_type)  # unsorted, and with duplicates
+    X = sparse.csr_array((rng.normal(size=len(indices)), indices, indptr), (n_rows, 40))
+    assert_allclose(model.predict(X), X.toarray() @ model.coef_.T + model.intercept_, atol=1e-12)
+    for array, fault in ((X.indices, 40), (X.indices, -1), (X.indptr, len(indices) + 1), (X.data, np.nan)):
+        sound, array[-1] = array[-1], fault
+        with pytest.raises(ValueError, match=r"malformed|NaN"):
+            model.predict(X)
+        array[-1] = sound
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_zero_coefficient_hides_no_bad_entry(rng, order):
+    X, y = regression_data(rng, 20_001, 17)
+    X, model = np.array(X, order=order), linear_model.Lasso(0.1).fit(X, y)
+    assert_allclose(model.predict(X), X @ model.coef_ + model.intercept_, atol=1e-12)
+    X[-1, np.flatnonzero(model.coef_ == 0)[0]] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        model.predict(X)

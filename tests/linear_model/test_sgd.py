@@ -135,9 +135,22 @@ def test_divergence_warns_and_restarts(rng, method, n_rows):
     assert_allclose(model.partial_fit(X, y).predict(X), y, atol=5)
 
 
-def test_targets_too_large_for_the_weights_raise():
-    with pytest.raises(ValueError, match="overflowed"):
-        SGDRegressor().fit(np.float32([[1], [2]]), [1e100, 1e100])
+def test_weights_too_large_for_float32_come_in_float64():
+    X, y = np.float32([[1], [2]]), [1e100, 1e100]
+    expected = SGDRegressor(max_iter=5, tol=None, shuffle=False).fit(X.astype(float), y).coef_
+    assert_allclose(SGDRegressor(max_iter=5, tol=None, shuffle=False).fit(X, y).coef_, expected)
+
+
+@pytest.mark.parametrize("params", [{}, {"loss": "log_loss", "average": 50}, {"learning_rate": "adaptive"}], ids=str)
+def test_interleaved_classes_take_the_steps_of_dense_ones(rng, params):
+    X, y = class_data(rng, 2000, 60, 11, density=0.2)
+    params = params | {"shuffle": False, "alpha": 1e-2, "eta0": 0.01, "tol": 1e-2}
+    theirs = peer.SGDClassifier(**params).fit(X, y)
+    one, three = (SGDClassifier(**params, n_jobs=n).fit(sparse.csr_array(X), y) for n in (1, 3))
+    assert (one.coef_ == three.coef_).all()
+    assert one.loss_curve_ == three.loss_curve_
+    assert one.n_iter_ == theirs.n_iter_
+    assert_allclose(one.coef_, theirs.coef_, atol=1e-8)
 
 
 def test_early_stopping_watches_held_out_rows(rng):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmlx._engines.linear.products import add_row, row_dot
+from skmlx._engines.linear.single_rows import add_row, row_dot
 from skmlx._math.penalties import soft_threshold
 from skmlx._math.rows import Rows
 from skmlx._math.streams import below

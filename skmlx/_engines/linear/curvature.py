@@ -22,8 +22,10 @@ from skmlx._runtime.threads import run_tasks
 
 _LEAST_ROWS_PER_COEFFICIENT, _AMPLE_ROWS_PER_COEFFICIENT = 6, 50
 _WORTH_OF_EXACT = 5  # among many columns some are rare, and a sample needs steps to correct it
+_WIDEST_SPARSE_PREMIUM = 300  # more sparse columns than this hardly overlap, and a diagonal usually serves
 _DEAREST_EXACT = 1e9  # operations
 _MOST_HESSIAN_ENTRIES = 2**26
+_BLOCK_OVERHEAD, _LONGEST_DELAY = 2e7, 15  # of each class's Hessian; and the passes for which that may put them off
 _CALL_OVERHEAD = 2e6  # a few calls into NumPy, in operations of a matrix product
 
 
@@ -213,11 +215,13 @@ def best_preconditioner(objective: Objective, point: Point, n_passes: float) -> 
     ]
     if objective.loss == SOFTMAX:
         options.insert(0, (Coupled, 1, n_outputs * width, (n_outputs * width) ** 2 + 200 * n_outputs * width))
+    widest = _WIDEST_SPARSE_PREMIUM if design.is_sparse else np.inf
     for build, count, order, row_cost in options:
-        fixed_cost = order**3 / 2 + 150 * order**2
+        overhead = min(_BLOCK_OVERHEAD, _LONGEST_DELAY * one_pass / count) if count > 1 else 0.0
+        fixed_cost = order**3 / 2 + 150 * order**2 + overhead
         budget = n_passes * one_pass / count
         size = min((budget - fixed_cost) / row_cost, _AMPLE_ROWS_PER_COEFFICIENT * order * n_passes)
-        premium = min(_WORTH_OF_EXACT * budget, _DEAREST_EXACT) if count == 1 and width > 50 else 0.0
+        premium = min(_WORTH_OF_EXACT * budget, _DEAREST_EXACT) if count == 1 and 50 < width < widest else 0.0
         if fixed_cost + design.n_rows * row_cost <= max(budget, premium):
             size = design.n_rows
         if size >= min(design.n_rows, _LEAST_ROWS_PER_COEFFICIENT * order) and count * order**2 < _MOST_HESSIAN_ENTRIES:

@@ -13,7 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from skmlx._engines.linear import products
-from skmlx._engines.linear.scatter import Scatter, dense_products, shifted_sparse, sparse_gram, typical_row
+from skmlx._engines.linear.origin import typical_row
+from skmlx._engines.linear.scatter import Scatter, dense_products, shifted_sparse, sparse_gram
 from skmlx._math.rows import Rows, as_rows
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_chunks, single_threaded_blas
@@ -99,14 +100,19 @@ class Design:
         return [result for run in runs for result in run]
 
     def _blocks(self, start: int, stop: int, width: int) -> list[slice]:
-        fewest = 16 if width == 1 and (self.is_sparse or self.X.flags.c_contiguous) else 256
+        fewest = 16 if width == 1 and self._uses_kernels(width) else 256
         height = max(fewest, _BLOCK_ENTRIES // (self.n_entries // self.n_rows + width))
         return [slice(first, min(first + height, stop)) for first in range(start, stop, height)]
 
+    def _uses_kernels(self, width: int) -> bool:
+        return self.is_sparse or (width == 1 and self.X.flags.c_contiguous)
+
+    def _stretches(self, start: int, stop: int, width: int) -> list[slice]:
+        """For a product that reads the rows once. Only BLAS needs blocks, in case it must have them converted."""
+        return [slice(start, stop)] if self._uses_kernels(width) else self._blocks(start, stop, width)
+
     def _multiplier(self, rows: slice, width: int) -> "_ByBlas | _ByKernels":
-        if self.is_sparse or (width == 1 and self.X.flags.c_contiguous):
-            return _ByKernels(self.rows, rows.start)
-        return _ByBlas(self.dense_block(rows))
+        return _ByKernels(self.rows, rows.start) if self._uses_kernels(width) else _ByBlas(self.dense_block(rows))
 
     def require_finite(self) -> None:
         if not np.isfinite(self.row_squares).all():
@@ -122,7 +128,12 @@ class Design:
         """`[X, 1] @ coef`"""
         coef, width = np.ascontiguousarray(coef), coef.shape[1]
         out = np.empty((self.n_rows, width))
-        self.over_blocks(lambda rows: self._multiplier(rows, width).forward(coef, out[rows]), width)
+
+        def task(start: int, stop: int) -> None:
+            for rows in self._stretches(start, stop, width):
+                self._multiplier(rows, width).forward(coef, out[rows])
+
+        self.over_rows(task, self.n_entries * width)
         return out
 
     def correlate(self, values: Array) -> Array:
@@ -133,7 +144,7 @@ class Design:
 
         def task(start: int, stop: int) -> Array:
             total = np.zeros((self.n_columns + 1, width))
-            for rows in self._blocks(start, stop, width):
+            for rows in self._stretches(start, stop, width):
                 self._multiplier(rows, width).backward(values[rows], total)
             return total
 
@@ -163,13 +174,13 @@ class Design:
 
     def column_moments(self, weights: Array) -> tuple[Array, Array]:
         """Each column's weighted mean, and its weighted sum of squares about that, for weights (n_rows, k)."""
-        sums, squares = self._deviation_sums(origin := self._origin, weights)
+        sums, squares = self._deviation_sums(origin := self.origin, weights)
         mass = np.maximum(sums[-1], np.finfo(float).tiny)
         mean = sums[:-1] / mass
         return mean, np.maximum(squares - mass * (mean - origin[:, None]) ** 2, 0.0)
 
     @functools.cached_property
-    def _origin(self) -> Array:
+    def origin(self) -> Array:
         return self._typical_row(self.X)
 
     def _deviation_sums(self, origin: Array, weights: Array) -> tuple[Array, Array]:
@@ -188,11 +199,11 @@ class Design:
     def scatter(self, weights: Array | None = None, targets: Array | None = None, rough: bool = False) -> Scatter:
         """The scatter of the columns of X, followed by those of `targets` (n_rows, k).
 
-        If `rough`, each block's products are only as precise as X is.
+        If `rough`, each block's products are only float32's.
         """
-        origin = self._origin if targets is None else np.concatenate([self._origin, self._typical_row(targets)])
-        origin = origin.astype(self.X.dtype if rough else float)
+        origin = self.origin if targets is None else np.concatenate([self.origin, self._typical_row(targets)])
         with np.errstate(all="ignore"):
+            origin = origin.astype(np.float32 if rough else float)
             found = Scatter.about(origin, self._products_about(origin, weights, targets))
             # The rows that set the origin may be unlike those that carry the weight, and the centring then cancels.
             if (astray := found.mass * (found.mean - origin) ** 2 > 1e3 * found.matrix.diagonal()).any():
@@ -220,7 +231,7 @@ class Design:
 
     def row_products(self, weights: Array | None, centre: bool) -> Array:
         """The Gram matrix of the rows, each centred and then multiplied by the root of its weight."""
-        origin = typical_row(self.X) if centre else np.zeros(self.n_columns)
+        origin = self.origin if centre else np.zeros(self.n_columns)
         if self.is_sparse:
             columns = Design(shifted_sparse(self.X, origin).T.tocsr(), self.n_threads)
             task = functools.partial(sparse_gram, columns.X, np.ones(self.n_columns))

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skmlx._engines.linear.design import Design
-from skmlx._engines.linear.products import add_row, look_ahead, row_dot
-from skmlx._engines.linear.sgd_epoch import shuffle
+from skmlx._engines.linear.shuffling import shuffle
+from skmlx._engines.linear.single_rows import add_row, look_ahead, row_dot
 from skmlx._math.rows import Rows
 from skmlx._runtime.jit import Array, helper, kernel
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmlx._engines.linear.design import Design
-from skmlx._engines.linear.products import add_row, row_dot
+from skmlx._engines.linear.single_rows import add_row, row_dot
 from skmlx._math.rows import Rows, row_entry, row_span
 from skmlx._runtime.jit import Array, helper, inline, kernel
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skmlx._engines.linear.columns import Columns
 from skmlx._engines.linear.coordinate_descent import Goal, Quadratic, duality_gap
 from skmlx._engines.linear.design import Design, NonFiniteError, add_up
-from skmlx._engines.linear.quadratic import LARGEST_GRAM, Columns, gram_quadratic, minimise, take_newton_steps
+from skmlx._engines.linear.quadratic import LARGEST_GRAM, gram_quadratic, minimise, take_newton_steps
 from skmlx._engines.linear.scatter import Scatter
 from skmlx._math.penalties import Penalty
 from skmlx._runtime.jit import Array
@@ -19,6 +20,7 @@ _FIRST_WORKING_SET = 100
 _CROWDED = 0.7  # the share of a working set that ends up active
 _GRAM_ROWS_PER_EPOCH, _TYPICAL_EPOCHS = 16, 12
 _STAGES = np.geomspace(0.05, 0.05 / 3**5, 6)  # of the least L1 penalty that zeroes everything
+_WHOLE_SPARSE = 2**15  # entries, up to which epochs over all columns cost less than choosing among them
 _NEARLY_EXACT = 1e-10
 _CHEAP_GRAM, _CHEAP_ENTRIES = 500, 2**17
 
@@ -109,6 +111,10 @@ class WorkingSetLasso(LassoProblem):
         self._gradient, self._is_cheap = -self.linear, not design.is_sparse and design.n_entries <= _CHEAP_ENTRIES
         self._members = np.empty(0, np.intp)
         self._problem: Quadratic | None = None
+        self._is_whole = design.is_sparse and design.n_entries + 8 * design.n_columns <= _WHOLE_SPARSE
+        if self._is_whole:
+            self._admit(np.arange(design.n_columns))
+            self._problem = self._columns.quadratic(self.linear)
 
     def _correlate(self, residual: Array) -> Array:
         values = residual * self._roots
@@ -121,7 +127,7 @@ class WorkingSetLasso(LassoProblem):
 
     def start_from(self, w: Array) -> None:
         super().start_from(w)
-        if self.w.any() or len(self._members):
+        if not self._is_whole and (self.w.any() or len(self._members)):
             self._admit(np.union1d(self._members, np.flatnonzero(self.w)))
             self._update_gradient()
 
@@ -130,8 +136,11 @@ class WorkingSetLasso(LassoProblem):
 
     def _admit(self, members: Array) -> None:
         """Make `members` the working set, keeping what is known of its Gram matrix."""
-        kept = np.flatnonzero(np.isin(self._members, members))
-        self._members = np.append(self._members[kept], np.setdiff1d(members, self._members, assume_unique=True))
+        is_wanted = np.zeros(len(self.w), bool)
+        is_wanted[members] = True
+        kept = np.flatnonzero(is_wanted[self._members])
+        is_wanted[self._members] = False
+        self._members = np.concatenate([self._members[kept], np.flatnonzero(is_wanted)])
         self._columns = Columns(self._design, self._members, self._weights, self._centre)
         previous, self._problem = self._problem, None
         self._known = np.asarray(previous.vectors)[kept][:, kept] if previous and previous.is_gram else np.empty((0, 0))
@@ -186,6 +195,11 @@ class WorkingSetLasso(LassoProblem):
         return epochs + spent, gap
 
     def _converge(self, penalty: Penalty, goal: Goal, max_epochs: int, admits_all: bool) -> tuple[int, float]:
+        if self._is_whole and self._problem:
+            epochs, gap = _minimise(self._problem, penalty, self.w, goal, max_epochs)
+            if not np.isfinite(gap + self._problem.diagonal.sum()):
+                raise NonFiniteError
+            return epochs, gap
         epochs, is_exact = 0, True
         while True:
             gap = duality_gap(self._gradient, self.linear, *penalty, self.w, goal)
@@ -211,7 +225,7 @@ class WorkingSetLasso(LassoProblem):
                 members = np.argpartition(-pull, size - 1)[:size]
                 missed[members] = False
                 is_exact = size == len(pull) or (n_missed <= max(n_active // 4, 10) and not missed.any())
-                self._admit(np.sort(members))
+                self._admit(members)
             if not len(self._members):
                 return epochs, gap
             inner = goal if is_exact else goal._replace(gap=max(goal.gap, gap / 20), movement=np.inf)

@@ -79,9 +79,10 @@ class CrossValidation:
             spread = np.einsum("ij,ij->j", signed, held_out.matrix @ signed).clip(0) / held_out.mass
             return spread + (held_out.mean @ signed + coefs[-1]) ** 2
         design, y, weights = self._subset(self._folds[fold][1])
-        used = np.union1d(np.flatnonzero(coefs[:-1].any(axis=1)), [0])
-        predictions = design.take_columns(used).scores(coefs[np.append(used, -1)])
-        return np.average((predictions - y[:, None]) ** 2, axis=0, weights=weights)
+        if not design.is_sparse:
+            used = np.union1d(np.flatnonzero(coefs[:-1].any(axis=1)), [0])
+            design, coefs = design.take_columns(used), coefs[np.append(used, -1)]
+        return np.average((design.scores(coefs) - y[:, None]) ** 2, axis=0, weights=weights)
 
 
 def _covers(n_rows: int, *parts: Array) -> bool:

@@ -17,6 +17,7 @@ _SMALL = 3e7  # multiplications in an exact Newton step
 _NARROW = 200  # columns
 _WIDEST_HINGE_HESSIAN = 1500
 _LARGE_SPARSE = 10**6  # entries: past the cache, passes in order beat visits at random
+_TALL, _STIFF = 5, 15  # for each column: rows, and the sum of their costs times their squared lengths
 _PATIENCE = 150  # iterations, after which a problem is taken to be too badly conditioned for the first solver
 
 
@@ -50,7 +51,7 @@ def fit_binary_svm(design: Design, y: Array, costs: Array, machine: Machine) -> 
         if not is_squared and is_rotated:  # from zero, no row is near enough the margin to give curvature
             first.start_from(FiniteNewton(design, y, costs, True, intercept_scale, 0.1).run(10).coef)
         first.run(min(max_iter, _PATIENCE) if is_squared else max_iter)
-    elif n_columns > _NARROW and (_suits_dual(design) or not is_squared) and not is_rotated:
+    elif n_columns > _NARROW and (_suits_dual(design, costs) or not is_squared) and not is_rotated:
         has_fallback = is_squared or n_columns <= _WIDEST_HINGE_HESSIAN
         first = DualSvm(*problem, key).run(min(max_iter, _PATIENCE) if has_fallback else max_iter)
     elif is_squared:
@@ -64,9 +65,13 @@ def fit_binary_svm(design: Design, y: Array, costs: Array, machine: Machine) -> 
     return _solution(second.run(max_iter - first.n_iter), first.n_iter)
 
 
-def _suits_dual(design: Design) -> bool:
-    """The dual is well conditioned when the rows are nearly independent, as they are with many columns."""
-    return design.n_columns > design.n_rows or (design.is_sparse and design.n_entries < _LARGE_SPARSE)
+def _suits_dual(design: Design, costs: Array) -> bool:
+    """The dual is well conditioned when the rows are nearly independent, or when small costs give it a heavy ridge."""
+    if design.n_columns > design.n_rows:
+        return True
+    if not design.is_sparse or design.n_entries >= _LARGE_SPARSE:
+        return False
+    return design.n_rows < _TALL * design.n_columns or costs @ design.row_squares < _STIFF * design.n_columns
 
 
 def _solution(solver: DualSvm | FiniteNewton | NewtonSolver, earlier_iterations: int = 0) -> Solution:

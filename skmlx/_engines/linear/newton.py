@@ -37,8 +37,9 @@ class NewtonSolver(abc.ABC):
         return self
 
     def _finish(self, step: Array) -> None:
-        """End with a step that is too small to need checking."""
-        self.coef = self._point.coef + step
+        """End with a step that promises little. It may still overshoot, along a column whose curvature was missed."""
+        if self._objective.at(end := self._point.coef + step).value <= (1 + 100 * _ROUNDING) * self._point.value:
+            self.coef = end
         self.has_stopped = self.has_converged = True
 
     def _search(self, step: Array, gain: float) -> Point | None:

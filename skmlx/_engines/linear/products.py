@@ -1,117 +1,11 @@
 """Products of a run of rows with a thin matrix, where BLAS cannot serve: sparse rows, and float32 rows in float64."""
 
-from typing import Any
-
 import numpy as np
-from numba import types
-from numba.extending import overload
 
+from skmlx._engines.linear.single_rows import add_row, row_dot
 from skmlx._math.rows import Csr, Rows, row_entry, row_span
 from skmlx._runtime import simd
-from skmlx._runtime.intrinsics import prefetch
 from skmlx._runtime.jit import Array, inline, kernel
-
-_INLINED = {"forceinline": True, "fastmath": False}
-_AHEAD = 8  # rows
-_MOST_PREFETCHED = 256  # entries; past these, the hardware has seen the stream and takes over
-
-
-def _prefetch_row(X: Rows, row: int, later_row: int) -> None:
-    """Start loading a row, and what says where a later one is."""
-
-
-@overload(_prefetch_row, jit_options=_INLINED, strict=False)
-def _overload_prefetch_row(X: Any, row: Any, later_row: Any) -> Any:
-    is_dense = isinstance(X, types.Array)
-    per_line = 512 // (X if is_dense else X[0]).dtype.bitwidth
-
-    def dense(X: Array, row: int, later_row: int) -> None:
-        for offset in range(0, min(X.shape[1], _MOST_PREFETCHED) + per_line - 1, per_line):
-            prefetch(X, row * X.shape[1] + offset)
-
-    def sparse(X: Csr, row: int, later_row: int) -> None:
-        prefetch(X.indptr, later_row)
-        # A little over the mean length, whatever this row's: a loop of fixed length is never mispredicted.
-        start, length = X.indptr[row], min(len(X.data) // X.shape[0] * 9 // 8, _MOST_PREFETCHED)
-        for offset in range(0, length + per_line, per_line):
-            prefetch(X.data, start + offset)
-        for offset in range(0, length + 16, 16):
-            prefetch(X.indices, start + offset)
-
-    return dense if is_dense else sparse
-
-
-@inline
-def look_ahead(X: Rows, table: Array, order: Array, turn: int, n_turns: int) -> None:
-    """Prefetch the row of X, and of `table`, whose turn is coming."""
-    upcoming = order[np.uint64(min(turn + _AHEAD, n_turns - 1))]
-    prefetch(table, upcoming)
-    _prefetch_row(X, upcoming, order[np.uint64(min(turn + 2 * _AHEAD, n_turns - 1))])
-
-
-def row_dot(X: Rows, row: Any, vector: Array) -> float:
-    """A row's product with the start of a contiguous float64 vector."""
-    return sum(value * vector[column] for column, value in (row_entry(X, row, at) for at in row_span(X, row)))
-
-
-def add_row(X: Rows, row: Any, factor: float, vector: Array) -> None:
-    for position in row_span(X, row):
-        column, value = row_entry(X, row, position)
-        vector[column] += factor * value
-
-
-# Rows are often short. Left to itself, the compiler spends much of one on alias checks and scalar remainders.
-
-
-@inline
-def _four(X: Array, index: int) -> Any:
-    return simd.convert(simd.load(X, index, 4), np.float64)
-
-
-@inline
-def _term(X: Rows, row: int, position: int, vector: Array) -> float:
-    column, value = row_entry(X, row, position)
-    return value * vector[column]
-
-
-@overload(row_dot, jit_options=_INLINED, strict=False)
-def _row_dot(X: Any, row: Any, vector: Any) -> Any:
-    def dense(X: Array, row: int, vector: Array) -> float:
-        n, start = X.shape[1], row * X.shape[1]
-        wide = simd.splat(0.0, 16)
-        for j in range(0, n - 15, 16):
-            wide = simd.multiply_add(
-                simd.convert(simd.load(X, start + j, 16), np.float64), simd.load(vector, j, 16), wide
-            )
-        narrow, rest = simd.splat(0.0, 4), 0.0
-        for j in range(n & ~15, n - 3, 4):
-            narrow = simd.multiply_add(_four(X, start + j), simd.load(vector, j, 4), narrow)
-        for j in range(n & 3):
-            rest += _term(X, row, (n & ~3) + j, vector)
-        return simd.sum_lanes(wide) + (simd.sum_lanes(narrow) + rest)
-
-    def sparse(X: Csr, row: int, vector: Array) -> float:
-        start, stop = X.indptr[row], X.indptr[row + 1]
-        even = odd = 0.0
-        for position in range(start, stop - 1, 2):
-            even += _term(X, row, position, vector)
-            odd += _term(X, row, position + 1, vector)
-        return even + odd + (_term(X, row, stop - 1, vector) if (stop - start) & 1 else 0.0)
-
-    return dense if isinstance(X, types.Array) else sparse
-
-
-@overload(add_row, jit_options=_INLINED, strict=False)
-def _add_row(X: Any, row: Any, factor: Any, vector: Any) -> Any:
-    def dense(X: Array, row: int, factor: float, vector: Array) -> None:
-        n, factors = X.shape[1], simd.splat(np.float64(factor), 4)
-        for j in range(0, n - 3, 4):
-            simd.store(vector, j, simd.multiply_add(factors, _four(X, row * n + j), simd.load(vector, j, 4)))
-        for j in range(n & 3):
-            column, value = row_entry(X, row, (n & ~3) + j)
-            vector[column] += factor * value
-
-    return dense if isinstance(X, types.Array) else add_row
 
 
 @inline(reorder=True)

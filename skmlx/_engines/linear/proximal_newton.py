@@ -1,17 +1,20 @@
 """Newton's method under an L1 penalty: each step is a lasso in the coefficients that are or want to be non-zero."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from skmlx._engines.linear.columns import Columns
 from skmlx._engines.linear.coordinate_descent import Goal, Quadratic
 from skmlx._engines.linear.curvature import softmax_hessian
+from skmlx._engines.linear.design import Design
 from skmlx._engines.linear.far_columns import are_far, far_step, look_far
 from skmlx._engines.linear.lasso import prefers_gram
 from skmlx._engines.linear.newton import NewtonSolver
 from skmlx._engines.linear.objective import Objective
-from skmlx._engines.linear.quadratic import LARGEST_GRAM, Columns, gram_quadratic, minimise
+from skmlx._engines.linear.quadratic import LARGEST_GRAM, gram_quadratic, minimise
 from skmlx._engines.linear.remote_design import design_of
 from skmlx._engines.linear.sampling import sample_rows, scaled_sample
 from skmlx._engines.linear.scatter import Scatter
@@ -24,12 +27,22 @@ _FIRST_WORKING_SET = 100
 _LARGEST_COUPLED = 1500  # coefficients; with more, a softmax's classes are solved for one by one
 _ROWS_PER_COEFFICIENT, _LEAST_ROWS = 20, 5000
 _MOST_EPOCHS = 300
-_SPARSEST_GRAM = 0.05  # columns that are emptier than this hardly overlap, and plain descent is quick
+_SPARSEST_GRAM = 0.08  # columns that are emptier than this hardly overlap, and plain descent is quick
 
 
 def _with_ones(X: Any) -> Any:
-    ones = np.ones((X.shape[0], 1))
-    return sparse.hstack([X, sparse.csc_array(ones)], format="csc") if sparse.issparse(X) else np.hstack([X, ones])
+    n_rows, n_columns = X.shape
+    if not sparse.issparse(X):
+        return np.column_stack([X, np.ones(n_rows)])
+    X = X.tocsc()
+    indptr = np.append(X.indptr, X.nnz + n_rows)
+    indices = np.concatenate([X.indices, np.arange(n_rows, dtype=X.indices.dtype)])
+    indptr = indptr.astype(indices.dtype if indptr[-1] < 2**31 else np.int64)
+    return sparse.csc_array((np.append(X.data, np.ones(n_rows, X.dtype)), indices, indptr), (n_rows, n_columns + 1))
+
+
+def _model_of(columns: Columns, w: Array) -> tuple[Quadratic, Array, Array, None]:
+    return columns.quadratic(w), columns.correlate(columns.combine(w)), columns.mean, None
 
 
 class ProximalNewton(NewtonSolver):
@@ -84,9 +97,8 @@ class ProximalNewton(NewtonSolver):
     ) -> Array:
         """The step to the minimum of a model whose Hessian, without `l2`, times w is `product`."""
         problem = problem._replace(linear=product + l2 * w - gradient)
-        movement = max(
-            1e-4 * self._gain * min(1.0, (self._gain / self._point.value) ** 0.25), 1e-24 * self._point.value
-        )
+        roughness = 1e-2 * min(1.0, (self._gain / self._point.value) ** 0.5)  # less and less, near the optimum
+        movement = max(roughness * self._gain, 1e-24 * self._point.value)
         minimise(problem, l1, l2, best := w + guess, Goal(np.inf, movement, 0.0, False, -1), _MOST_EPOCHS)
         return best - w
 
@@ -131,28 +143,37 @@ class ProximalNewton(NewtonSolver):
             step[-1] -= point.gradient[-1, k] / curvatures.sum()
         return step
 
+    @functools.cached_property
+    def _sparse_columns(self) -> Design:
+        """Of a local sparse X, and the intercept's."""
+        return Design(_with_ones(self._objective.design.X), self._objective.design.n_threads)
+
     def _model(
         self, members: Array, curvatures: Any, centre: bool, size: float, w: Array
     ) -> tuple[Quadratic, Array, Array, Scatter | None]:
         """The Hessian in some coefficients, its product with `w`, the columns' means, and any `far_step`'s scatter."""
         design = self._objective.design
-        rows, factors = (slice(None), 1.0) if design.is_sparse else sample_rows(curvatures, size)
-        weights = each(scaled_sample, curvatures, rows, factors)
-        X = design.take_rows(rows).take_columns(members[members < design.n_columns]).X
-        chosen = design_of(each(_with_ones, X) if members[-1] == design.n_columns else X, design.n_threads)
+        if design.is_sparse and design.is_local:
+            indptr, weights = self._sparse_columns.X.indptr, curvatures
+            if (indptr[members + 1] - indptr[members]).sum() <= _SPARSEST_GRAM * design.n_rows * len(members):
+                return _model_of(Columns(self._sparse_columns, members, weights, centre), w)
+            chosen = self._sparse_columns.take_columns(members)
+        else:
+            rows, factors = (slice(None), 1.0) if design.is_sparse else sample_rows(curvatures, size)
+            weights = each(scaled_sample, curvatures, rows, factors)
+            X = design.take_rows(rows).take_columns(members[members < design.n_columns]).X
+            chosen = design_of(each(_with_ones, X) if members[-1] == design.n_columns else X, design.n_threads)
         if not chosen.is_local and len(members) > LARGEST_GRAM:
             raise ValueError(
                 f"On a cluster, an L1 penalty can weigh {LARGEST_GRAM:,} coefficients of a class at a time, and this "
                 f"fit needs {len(members):,}. Lower C, or use l1_ratio=0."
             )
-        is_filled = chosen.n_entries > _SPARSEST_GRAM * chosen.n_rows * chosen.n_columns
-        is_gram = not chosen.is_local or (prefers_gram(chosen, 4) and is_filled)
+        is_gram = not chosen.is_local or prefers_gram(chosen, 4)
         if is_gram or (not centre and not chosen.is_sparse and look_far(X)):
             centred = chosen.scatter(weights)
             scatter, far = (centred, None) if centre else (centred.about_zero(), centred if are_far(centred) else None)
             return gram_quadratic(scatter.matrix, w), scatter.matrix @ w, scatter.mean, far
-        columns = Columns(chosen, np.arange(len(w)), weights, centre)
-        return columns.quadratic(w), columns.correlate(columns.combine(w)), columns.mean, None
+        return _model_of(Columns(chosen, np.arange(len(w)), weights, centre), w)
 
     def _best_shift(self, coef: Array) -> Array:
         """What to take from all classes alike, which changes no probability, for the least penalty."""

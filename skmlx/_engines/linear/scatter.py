@@ -11,7 +11,6 @@ from skmlx._engines.thin.gram import MOST_COLUMNS, narrow_products
 from skmlx._math.rows import as_rows
 from skmlx._runtime.jit import Array
 
-_SAMPLED_ROWS = 31
 _BLOCK_ENTRIES = 2**15  # a shifted block stays in the second-level cache
 
 
@@ -38,25 +37,6 @@ class Scatter:
     def about_zero(self) -> "Scatter":
         """The statistics as a model without an intercept needs them."""
         return Scatter(self.mass, 0 * self.mean, self.matrix + np.outer(self.mass * self.mean, self.mean))
-
-
-def sample_stride(n_rows: int) -> int:
-    return max(1, n_rows // _SAMPLED_ROWS)
-
-
-def typical_row(X: Any) -> Array:
-    """Medians of a few rows. Subtracting them removes offsets, and leaves constant and mostly zero columns exact."""
-    rows = slice(None, None, sample_stride(X.shape[0]))
-    if not sparse.issparse(X):
-        return np.sort(X[rows], axis=0)[len(X[rows]) // 2].astype(np.float64)
-    if X.format == "csr":
-        X, rows = X[np.arange(*rows.indices(X.shape[0]))].tocsc(), slice(None)
-    medians = np.zeros(X.shape[1])
-    if len(filled := np.flatnonzero(2 * np.diff(X.indptr) > X.shape[0])):
-        sample = X[:, filled][rows].toarray()
-        middle = typical_row(sample)  # shifting copies a sparse matrix, so only large offsets are worth it
-        medians[filled] = middle * (np.abs(middle) > 4 * np.ptp(sample, axis=0))
-    return medians
 
 
 def shifted_sparse(X: Any, origin: Array) -> Any:

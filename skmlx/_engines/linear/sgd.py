@@ -1,4 +1,4 @@
-"""Stochastic gradient descent: the epochs, when each model stops, and what counts as divergence."""
+"""Stochastic gradient descent: the models' arrays, and how epochs are shared among threads."""
 
 import functools
 from collections.abc import Callable
@@ -7,24 +7,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skmlx._engines.linear import sgd_epoch
-from skmlx._engines.linear.design import Design, NonFiniteError
-from skmlx._engines.linear.sgd_epoch import EXAMPLE, MODEL, Models, Rule
+from skmlx._engines.linear.design import Design
+from skmlx._engines.linear.sgd_epoch import epochs_of_many, epochs_of_one
+from skmlx._engines.linear.sgd_state import EXAMPLE, LANES, MODEL, PADDING, Models, Rule, review
+from skmlx._engines.linear.shuffling import shuffle
 from skmlx._engines.linear.staging import Staging
-from skmlx._math import losses
+from skmlx._math.losses import SOFTMAX
 from skmlx._math.rows import Rows
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_tasks
 
-# Only a loss whose slope is unbounded can feed on its own errors. These are their curvatures.
-_CURVATURE = {losses.SQUARED: 1.0, losses.SQUARED_HINGE: 2.0, losses.SQUARED_EPSILON_INSENSITIVE: 2.0}
-_DIVERGED = 100.0  # times the loss of predicting zero
-_HOPELESS = 1e12  # likewise: no use in going on
-_WATCHED_ROWS = 256
 _NARROWEST_LAZY = 256  # columns
-_LEAST_ADAPTIVE_RATE = 1e-6
-_PADDING = 32  # zeros that keep what one thread writes off the cache lines of another, and off their neighbours
 _LEAST_TASK = 2**16  # entries visited
+_WORK_BETWEEN_INTERRUPTS = 2**24  # likewise
+
+Score = Callable[[Array], Array]  # from coefficients to each model's score on held-out rows
 
 
 class Examples(NamedTuple):
@@ -42,13 +39,6 @@ class Iterate(NamedTuple):
     coef: Array
     average: Array | None
     steps: float  # the number of the next one
-
-
-class Stopping(NamedTuple):
-    tol: float | None
-    patience: int
-    adaptive: bool  # slow down, instead of stopping
-    score: Callable[[Array], Array] | None  # of each model on held-out rows; otherwise the objective is watched
 
 
 def for_lazy_l1(examples: Examples) -> Examples | None:
@@ -75,164 +65,126 @@ def for_lazy_l1(examples: Examples) -> Examples | None:
     )
 
 
-def stable_rate(examples: Examples, rule: Rule) -> float:
-    """A learning rate at which no row's step overshoots."""
-    squares = examples.design.row_squares + 1.0
-    squares = squares if examples.weights is None else squares * examples.weights
-    heaviest = squares[examples.rows].max() * max(1.0, examples.label_weights.max())
-    return 1.0 / (_CURVATURE[rule.loss] * heaviest)
-
-
-def mean_loss(examples: Examples, rule: Rule, coef: Array | None, rows: Array) -> float:
-    """Over some rows, of the given coefficients or of predicting zero."""
-    if coef is None:
-        scores = np.zeros((len(rows), len(examples.labels)))
-    elif len(rows) <= _WATCHED_ROWS:
-        scores = examples.design.take_rows(rows).scores(coef)
-    else:
-        scores = examples.design.scores(coef)[rows]
-    weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]
-    return sgd_epoch.total_loss(rule, scores, examples.y[rows], weights, examples.labels) / weights.sum()
-
-
 def _padded(height: int, width: int) -> Array:
-    return np.zeros(height * width + 2 * _PADDING)[_PADDING:-_PADDING].reshape(height, width)
+    """Zeros that start on a cache line, and share none with another array."""
+    store = np.zeros(height * width + 2 * PADDING)
+    return store[PADDING - store.ctypes.data // 8 % 8 :][: height * width].reshape(height, width)
+
+
+class _Group:
+    """The models that one thread updates. Interleaved, they share the cache line that a sparse entry fetches."""
+
+    def __init__(
+        self, examples: Examples, rule: Rule, rate: float, start: Iterate, own: slice, interleave: bool
+    ) -> None:
+        coef, n_steps = start.coef[:, own], -(-len(examples.rows) // rule.batch_size)
+        (n_columns, n_models), width = coef[:-1].shape, examples.design.n_columns + PADDING
+        state, n_lanes = np.zeros(n_models, MODEL), -(-n_models // LANES) * LANES
+        state["label"], state["weight"] = examples.labels[own], examples.label_weights[own]
+        state["rate"], state["steps"], state["scale"], state["intercept"] = rate, start.steps, 1.0, coef[-1]
+        state["best"] = np.inf
+        vector = _padded(width, n_lanes).T if interleave else np.zeros((n_models, width))
+        vector[:n_models, :n_columns] = coef[:-1].T
+        total = np.zeros((n_models, width * (rule.average_from < np.inf)))
+        if start.average is not None and total.size:
+            sums = max(start.steps - rule.average_from, 0) * start.average[:, own]
+            total[:, :n_columns], state["intercept_total"] = sums[:-1].T, sums[-1]
+        paid, settled = np.zeros((n_models, width * bool(rule.l1))), np.zeros((n_models, width * rule.lazy_l1), int)
+        self.models = Models(state, vector, total, paid, settled, np.zeros((n_models, (n_steps + 1) * rule.lazy_l1, 2)))
+        self.own, self.chosen, self._sizes = own, np.empty(0, np.uint64), (rule.batch_size, n_lanes)
+        self.choose()
+
+    def choose(self) -> None:
+        """Go on with the models that have not stopped."""
+        chosen, (batch_size, n_lanes) = (self.models.state["has_stopped"] == 0).nonzero()[0], self._sizes
+        if len(chosen) not in (0, len(self.chosen)):  # a batch's slopes, a row's products, and whole vectors
+            self.scratch = _padded(batch_size, len(chosen)), _padded(1, n_lanes)[0], _padded(3, len(chosen) + 3 & ~3)
+        self.chosen = chosen.view(np.uint64)
+
+    def write(self, coef: Array, sums: Array | None) -> None:
+        """Fill in our own columns of the coefficients, and of their running sums."""
+        state, vector, total = self.models[:3]
+        vector = vector[: len(state), :-PADDING].T
+        coef[:-1, self.own], coef[-1, self.own] = state["scale"] * vector, state["intercept"]
+        if sums is not None:
+            sums[:-1, self.own] = total.T[:-PADDING] + state["lag"] * vector
+            sums[-1, self.own] = state["intercept_total"]
 
 
 class Descent:
-    """`key` seeds the shuffles; with None the rows are visited in order."""
+    """`key` seeds the shuffles; with None the rows are visited in order. A `score` is watched instead of the cost."""
 
     def __init__(
-        self, examples: Examples, rule: Rule, rate: float, start: Iterate, stopping: Stopping, key: int | None
+        self, examples: Examples, rule: Rule, rate: float, start: Iterate, score: Score | None, key: int | None
     ) -> None:
-        self._examples, self._rule, self._start, self._stopping, self._key = examples, rule, start, stopping, key
+        design, n_models = examples.design, len(examples.labels)
+        self._design, self._rule, self._score, self._key, self._shape = design, rule, score, key, start.coef.shape
         self._order = examples.rows.astype(np.int64)
         self._table = np.empty(len(examples.y), EXAMPLE)
-        self._table["y"], self._table["square"] = examples.y, examples.design.row_squares
+        self._table["y"], self._table["square"] = examples.y, design.row_squares
         self._table["weight"] = 1.0 if examples.weights is None else examples.weights
-        self._models = self._new_models(rate)
-        n_models = len(examples.labels)
-        # A softmax is one model in several columns.
-        self._units = [list(range(n_models))] if rule.loss == losses.SOFTMAX else [[k] for k in range(n_models)]
-        self._running = list(range(len(self._units)))
-        self._best, self._waited = [np.inf] * len(self._units), [0] * len(self._units)
+        self._epochs = epochs_of_one if n_models == rule.batch_size == 1 else epochs_of_many
+        self._n_losses = 1 if rule.loss == SOFTMAX else n_models  # a softmax is one model in several columns
+        interleave = design.is_sparse and n_models > 2 and not rule.l1 and design.n_entries >= 4 * design.n_columns
+        most_groups = -(-self._n_losses // (LANES // 2 if interleave else 1))
+        n_groups = min(most_groups, design.n_threads, 1 + design.n_entries * n_models // _LEAST_TASK)
+        spans = [slice(n_models * i // n_groups, n_models * (i + 1) // n_groups) for i in range(n_groups)]
+        self._groups = [_Group(examples, rule, rate, start, own, interleave) for own in spans]
+        self._running, self._losses = self._groups, np.zeros(n_models)
         self.loss_curve: list[float] = []
-
-    def _new_models(self, rate: float) -> Models:
-        rule, start, (n_columns, n_models) = self._rule, self._start, self._start.coef[:-1].shape
-        state = np.zeros(n_models, MODEL)
-        state["label"], state["weight"] = self._examples.labels, self._examples.label_weights
-        state["rate"], state["steps"], state["scale"], state["intercept"] = rate, start.steps, 1.0, start.coef[-1]
-        width = n_columns + _PADDING
-        vector, total = np.zeros((n_models, width)), np.zeros((n_models, width * (rule.average_from < np.inf)))
-        vector[:, :n_columns] = start.coef[:-1].T
-        if start.average is not None and total.size:
-            count = max(start.steps - rule.average_from, 0)
-            total[:, :n_columns], state["intercept_total"] = count * start.average[:-1].T, count * start.average[-1]
-        n_steps = -(-len(self._order) // rule.batch_size)
-        return Models(
-            state,
-            vector,
-            total,
-            np.zeros((n_models, width * bool(rule.l1))),
-            np.zeros((n_models, width * rule.lazy_l1), np.int64),
-            np.zeros((n_models, (n_steps + 1) * rule.lazy_l1, 2)),
-        )
 
     @functools.cached_property
     def _staging(self) -> Staging:
-        return Staging(self._examples.design, self._table, self._rule.batch_size)
+        return Staging(self._design, self._table, self._rule.batch_size)
 
     @property
     def has_stopped(self) -> bool:
         return not self._running
 
+    @np.errstate(invalid="ignore")
     def iterate(self) -> Iterate:
-        state, vector, total = self._models[:3]
-        coef, counts = self._coef(), state["steps"] - self._rule.average_from
-        if counts.max() <= 0:
-            return Iterate(coef, None, float(state["steps"].max()))
-        sums = np.vstack([(total.T + state["lag"] * vector.T)[:-_PADDING], state["intercept_total"]])
-        return Iterate(coef, np.where(counts > 0, sums / counts.clip(1), coef), float(state["steps"].max()))
+        steps = np.concatenate([group.models.state["steps"] for group in self._groups])
+        coef, counts, most = np.empty(self._shape), steps - self._rule.average_from, float(steps.max())
+        sums = np.empty(self._shape) if most > self._rule.average_from else None
+        for group in self._groups:
+            group.write(coef, sums)
+        return Iterate(coef, None if sums is None else np.where(counts > 0, sums / counts.clip(1), coef), most)
 
-    def _coef(self) -> Array:
-        state = self._models.state
-        with np.errstate(invalid="ignore"):
-            return np.vstack([state["scale"] * self._models.vector.T[:-_PADDING], state["intercept"]])
-
-    def run_epoch(self) -> None:
+    def run(self, most_epochs: int, alarm: float) -> None:
+        """At least one epoch, and no further than one in which a model stops or has a mean loss above `alarm`."""
+        design, groups, n_rows, key = self._design, self._running, len(self._order), -1
         if self._key is not None:
-            sgd_epoch.shuffle(self._order, (self._key + len(self.loss_curve)) % 2**63)
-        design = self._examples.design
-        n_tasks = min(len(self._running), design.n_threads, 1 + design.n_entries * len(self._running) // _LEAST_TASK)
+            shuffle(self._order, key := (self._key + len(self.loss_curve)) % 2**63)
+        is_staged = key >= 0 and len(groups) < design.n_threads and Staging.pays(design, self._rule.batch_size)
+        n_epochs = 1 if is_staged or self._score or len(groups) > 1 else min(most_epochs, self._stint())
+        losses = self._losses[None].repeat(n_epochs, axis=0)
+        rule = self._rule._replace(tol=np.nan) if self._score else self._rule
 
-        groups = [
-            np.array([k for unit in self._running[i::n_tasks] for k in self._units[unit]]) for i in range(n_tasks)
-        ]
+        def task(index: int, X: Rows, table: Array, first: int, order: Array | None = None) -> int:
+            group, order = groups[index], np.arange(len(table)) if order is None else order
+            own = group.models, group.chosen, group.scratch, losses[:, group.own].copy()
+            n_done = self._epochs(X, table, order, first, n_rows, key, rule, *own, float(alarm))
+            losses[:, group.own] = own[-1]
+            return n_done
 
-        def task(index: int, X: Rows, table: Array, first: int, order: Array | None = None) -> None:
-            order, size = np.arange(len(table)) if order is None else order, self._rule.batch_size
-            n_chosen = len(groups[index])
-            scratch = _padded(size, n_chosen), _padded(3, -(-n_chosen // 4) * 4)
-            piece = first // size, first + len(order) == len(self._order)
-            sgd_epoch.run_epoch(X, table, order, self._rule, self._models, groups[index], *scratch, *piece)
-
-        if self._key is not None and n_tasks < design.n_threads and Staging.pays(design, self._rule.batch_size):
-            self._staging.run(self._order, n_tasks, task)
+        if is_staged:
+            self._staging.run(self._order, len(groups), task)
         else:
-            run_tasks(lambda index, _: task(index, design.rows, self._table, 0, self._order), n_tasks, n_tasks)
-        self.loss_curve.append(sum(self._models.state["loss"].tolist()) / len(self._units) / len(self._order))
-        if self._stopping.tol is not None and np.isfinite(self.loss_curve[-1]):
-            self._review(self._stopping.tol)
+            whole = design.rows, self._table, 0, self._order
+            losses = losses[: run_tasks(lambda index, _: task(index, *whole), len(groups), len(groups))[0]]
+        self._losses = losses[-1]
+        self.loss_curve += [sum(line) / self._n_losses / n_rows for line in losses.tolist()]
+        if self._score and not np.isnan(self._rule.tol) and np.isfinite(self.loss_curve[-1]):
+            costs = np.broadcast_to(-self._score(self.iterate().coef), self._losses.shape)
+            for group in groups:
+                for k in group.chosen:
+                    review(group.models.state[k], self._rule, costs[group.own][k])
+        for group in groups:
+            group.choose()
+        self._running = [group for group in groups if len(group.chosen)]
 
-    def _review(self, tol: float) -> None:
-        """Stop, or slow down, the models that have gone too long without a gain."""
-        state, stopping = self._models.state, self._stopping
-        if stopping.score:
-            costs = -stopping.score(self._coef())
-        else:
-            is_penalised = self._rule.schedule < sgd_epoch.PASSIVE_AGGRESSIVE_1
-            costs = (state["loss"] + is_penalised * state["penalty"]) / len(self._order)
-            costs = costs.reshape(len(self._units), -1).sum(axis=1)
-        for unit, cost in [(unit, costs[unit]) for unit in self._running]:
-            self._waited[unit] = self._waited[unit] + 1 if cost > self._best[unit] - tol else 0
-            self._best[unit] = min(self._best[unit], cost)
-            if self._waited[unit] < stopping.patience:
-                continue
-            if stopping.adaptive and (rate := min(state["rate"][unit], self._rule.max_rate)) > _LEAST_ADAPTIVE_RATE:
-                state["rate"][self._units[unit]], self._waited[unit] = rate / 5, 0
-            else:
-                self._running.remove(unit)
-
-
-class Watchdog:
-    """Tells a diverged descent by a loss far above that of predicting zero, and above where it started."""
-
-    def __init__(self, examples: Examples, rule: Rule, start: Iterate, earlier_baseline: float) -> None:
-        self._examples, self._rule, self._start = examples, rule, start
-        self.is_needed = rule.loss in _CURVATURE
-        # The baseline never falls, since one small batch of `partial_fit` may have targets near zero.
-        self.baseline = max(earlier_baseline, mean_loss(examples, rule, None, examples.rows) if self.is_needed else 0)
-        if not np.isfinite(self.baseline):
-            raise NonFiniteError
-
-    def _exceeds(self, loss: float, factor: float) -> bool:
-        if not self.is_needed or loss <= factor * self.baseline:
-            return False
-        return not loss <= mean_loss(self._examples, self._rule, self._start.coef, self._examples.rows)
-
-    def is_hopeless(self, descent: Descent) -> bool:
-        return self._exceeds(descent.loss_curve[-1], _HOPELESS)
-
-    def has_diverged(self, descent: Descent) -> bool:
-        if not self.is_needed:
-            return False
-        if self.is_hopeless(descent):
-            return True
-        end, rows = descent.iterate(), self._examples.rows
-        sample = rows[:: -(-len(rows) // _WATCHED_ROWS)]
-        return any(
-            all(self._exceeds(mean_loss(self._examples, self._rule, coef, some), _DIVERGED) for some in (sample, rows))
-            for coef in (end.coef, end.average)
-            if coef is not None
-        )
+    def _stint(self) -> int:
+        """The epochs that one compiled call may take."""
+        design, is_eager_l1 = self._design, self._rule.l1 and not self._rule.lazy_l1
+        work = design.n_entries + 16 * design.n_rows + design.n_columns * (design.n_rows if is_eager_l1 else 1)
+        return 1 + _WORK_BETWEEN_INTERRUPTS // (work * len(self._running[0].chosen))

@@ -1,73 +1,36 @@
-"""One epoch of stochastic gradient descent, for every loss, penalty and schedule, and many models at once.
+"""Epochs of stochastic gradient descent, for every loss, penalty and schedule, and many models at once.
 
-Each row is fetched ahead of its turn, and serves all models while it is in the cache. A model's coefficients are
-`scale * vector`, so L2 decay is one multiplication, and their running sum is `total + lag * vector`, so averaging
-touches only a row's entries (Bottou, "Stochastic gradient descent tricks"). The L1 penalty is the cumulative one
-of Tsuruoka, Tsujii and Ananiadou: `owed` has accrued to every coefficient, and `paid` is what each has given up.
+Each row is fetched ahead of its turn, and serves all models while it is in the cache.
 """
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numba.extending import overload
 
-from skmlx._engines.linear.products import add_row, look_ahead, row_dot
-from skmlx._math.losses import HINGE, LOGISTIC, SOFTMAX, derivatives, loss_value, softmax
-from skmlx._math.penalties import soft_threshold
-from skmlx._math.rows import Rows, row_entry, row_span
-from skmlx._math.streams import below
+from skmlx._engines.linear.sgd_l1 import catch_up_all, catch_up_row, charge_all, charge_row
+from skmlx._engines.linear.sgd_state import (
+    INVERSE_SCALING,
+    LANES,
+    OPTIMAL,
+    PASSIVE_AGGRESSIVE_1,
+    Index,
+    Models,
+    Rule,
+    review,
+)
+from skmlx._engines.linear.shuffling import shuffle
+from skmlx._engines.linear.single_rows import add_row, look_ahead, row_dot
+from skmlx._math.losses import HINGE, LOGISTIC, SOFTMAX, SQUARED, derivatives, loss_value, softmax
+from skmlx._math.rows import Csr, Rows, row_entry, row_span
+from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import select
 from skmlx._runtime.jit import Array, helper, inline, kernel
 
-CONSTANT, OPTIMAL, INVERSE_SCALING, PASSIVE_AGGRESSIVE_1, PASSIVE_AGGRESSIVE_2 = range(5)
-
-Index = Any  # unsigned, which spares the check for negative indices
-
 _LEAST_SCALE = 1e-9
-
-EXAMPLE = np.dtype([("y", "f8"), ("weight", "f8"), ("square", "f8"), ("padding", "f8")])  # one fetch for each row
-_FIELDS = (
-    *("label", "weight"),  # its own class, and the further weight of that class's rows
-    *("rate", "steps", "scale", "intercept", "lag", "intercept_total", "owed", "owed_unscaled"),
-    *("square", "length", "product"),  # the vector's squared L2 norm, L1 norm, and product with the latest row
-    *("loss", "penalty"),
-)
-# The padding keeps threads off each other's cache lines.
-MODEL = np.dtype({"names": _FIELDS, "formats": ["f8"] * len(_FIELDS), "itemsize": 320}, align=True)
-
-
-class Rule(NamedTuple):
-    loss: int
-    loss_parameter: float
-    l1: float
-    l2: float
-    schedule: int
-    alpha: float
-    power: float
-    max_rate: float
-    intercept_rate: float  # relative to the coefficients' rate
-    batch_size: int
-    average_from: float  # the first step that is averaged
-    is_classifier: bool
-    lazy_l1: bool  # settle a coefficient's L1 penalty only when a row needs it
-
-
-class Models(NamedTuple):
-    """Arrays that a rule does not need have no columns. The others may have spare ones, which stay zero."""
-
-    state: Any  # (n_models,) of MODEL
-    vector: Array  # (n_models, n_columns)
-    total: Array  # (n_models, n_columns)
-    paid: Array  # (n_models, n_columns)
-    settled: Array  # (n_models, n_columns): the step of the epoch up to which the L1 penalty is paid
-    debts: Array  # (n_models, n_steps + 1, 2): `owed` and `owed_unscaled` before each step of the epoch
-
-
-@kernel
-def shuffle(order: Array, key: int) -> None:
-    for i in range(len(order) - 1, 0, -1):
-        j = below(key, i, i + 1)
-        order[i], order[j] = order[j], order[i]
+_KEY_BITS = 2**63 - 1
 
 
 @inline
@@ -110,51 +73,8 @@ def _fold_scale(models: Models, k: Index) -> None:
     model.scale, model.lag = 1.0, 0.0
 
 
-@inline
-def _truncate(vector: Array, paid: Array, j: int, owed: float, scale: float) -> float:
-    """Make a coefficient pay what it owes, and return the change in its magnitude."""
-    before = vector[j]
-    vector[j] = soft_threshold(before, (owed + (paid[j] if before > 0 else -paid[j])) * (1.0 / scale))
-    paid[j] += scale * (vector[j] - before)
-    return abs(vector[j]) - abs(before)
-
-
-@helper
-def _catch_up(models: Models, k: Index, j: int, now: int) -> None:
-    """Do to a coefficient what truncating it at every step since its last visit would have done."""
-    before, then, debts = models.vector[k, j], models.settled[k, j], models.debts[k]
-    models.settled[k, j] = now
-    if before == 0 or then == now:
-        return
-    after = soft_threshold(before, debts[now, 1] - debts[then, 1])
-    payment = debts[now, 0] - debts[then, 0]
-    if after == 0:  # it paid only until the step in which it reached zero
-        spent, low, high = debts[then, 1] + abs(before), np.int64(then), np.int64(now)
-        while high - low > 1 and models.state[k].scale != 1.0:
-            middle = (low + high) // 2
-            low, high = (middle, high) if debts[middle, 1] < spent else (low, middle)
-        scale = (debts[high, 0] - debts[low, 0]) / max(debts[high, 1] - debts[low, 1], 1e-300)
-        payment = debts[low, 0] - debts[then, 0] + scale * (spent - debts[low, 1])
-    models.vector[k, j] = after
-    models.paid[k, j] -= math.copysign(payment, before)
-    models.state[k].square += after * after - before * before
-    models.state[k].length += abs(after) - abs(before)
-
-
-@helper
-def _catch_up_all(models: Models, k: Index, now: int) -> None:
-    for j in range(models.settled.shape[1]):
-        _catch_up(models, k, j, now)
-
-
-@helper
-def _catch_up_row(X: Rows, row: Index, models: Models, k: Index, now: int) -> None:
-    for position in row_span(X, row):
-        _catch_up(models, k, np.int64(row_entry(X, row, position)[0]), now)
-
-
 @helper(reorder=True)
-def _add_measuring(X: Rows, row: Index, factor: float, rule: Rule, models: Models, k: Index) -> None:
+def _add_measuring(X: Rows, row: Index, factor: float, models: Models, k: Index) -> None:
     """`add_row`, which keeps the model's `square` and `length` up to date."""
     vector, square, length = models.vector[k], 0.0, 0.0
     for position in row_span(X, row):
@@ -165,72 +85,29 @@ def _add_measuring(X: Rows, row: Index, factor: float, rule: Rule, models: Model
         length += abs(after) - abs(before)
     models.state[k].square += square
     models.state[k].length += length
-    if rule.l1 and not rule.lazy_l1:  # truncation has moved every coefficient
-        _measure(models, k)
-
-
-@helper
-def _charge_l1(X: Rows, batch: Array, rule: Rule, models: Models, k: Index, charge: float, now: int) -> None:
-    model, vector, paid = models.state[k], models.vector[k], models.paid[k]
-    owed, scale = model.owed + charge, model.scale
-    model.owed = owed
-    if not rule.lazy_l1:
-        for j in range(len(vector)):
-            _truncate(vector, paid, j, owed, scale)
-        return
-    model.owed_unscaled += charge / scale
-    models.debts[k, now + 1, 0], models.debts[k, now + 1, 1] = owed, model.owed_unscaled
-    for row in batch:
-        for position in row_span(X, row):
-            column = row_entry(X, row, position)[0]
-            before = vector[column]
-            model.length += _truncate(vector, paid, column, owed, scale)
-            model.square += vector[column] * vector[column] - before * before
-            models.settled[k, column] = now + 1
 
 
 @inline
-def _loss_and_slope(kind: int, rule: Rule, target: float, score: float) -> tuple[float, float]:
-    return loss_value(kind, rule.loss_parameter, target, score), derivatives(kind, rule.loss_parameter, target, score)[
-        0
-    ]
+def _loss_and_slope(kind: int, parameter: float, target: float, score: float) -> tuple[float, float]:
+    return loss_value(kind, parameter, target, score), derivatives(kind, parameter, target, score)[0]
 
 
 @inline
-def _respond(rule: Rule, rate: float, row_square: float, target: float, score: float) -> tuple[float, float]:
-    """The loss, and the derivative that the step follows. The usual losses are spared the dispatch."""
+def _slope(rule: Rule, model: Any, example: Any, score: float) -> float:
+    """Count the loss, and return the weighted slope that the step follows. The usual losses are spared the dispatch."""
+    target = target_of(rule, example.y, model.label)
     if rule.loss == HINGE:
-        loss, slope = _loss_and_slope(HINGE, rule, target, score)
+        loss, slope = _loss_and_slope(np.int64(HINGE), rule.loss_parameter, target, score)
+    elif rule.loss == SQUARED:
+        loss, slope = _loss_and_slope(np.int64(SQUARED), 0.0, target, score)
     elif rule.loss == LOGISTIC:
-        loss, slope = _loss_and_slope(LOGISTIC, rule, target, score)
+        loss, slope = _loss_and_slope(np.int64(LOGISTIC), 0.0, target, score)
     else:
-        loss, slope = _loss_and_slope(rule.loss, rule, target, score)
+        loss, slope = _loss_and_slope(rule.loss, rule.loss_parameter, target, score)
     if rule.schedule >= PASSIVE_AGGRESSIVE_1 and loss > 0:
-        square = rate * row_square
+        square = model.rate * example.square
         slope *= min(1.0, loss / square) if rule.schedule == PASSIVE_AGGRESSIVE_1 else loss / (square + 0.5)
-    return loss, slope
-
-
-@inline
-def _visit(
-    X: Rows, example: Any, row: Index, rule: Rule, models: Models, chosen: Array, now: int, slopes: Array, lanes: Array
-) -> None:
-    """Write each chosen model's weighted slope at a row."""
-    is_joint = rule.loss == SOFTMAX or (rule.loss == LOGISTIC and len(chosen) > 1)
-    for slot in range(len(chosen)):
-        k = np.uint64(chosen[slot])
-        if rule.lazy_l1:
-            _catch_up_row(X, row, models, k, now)
-        model = models.state[k]
-        model.product = row_dot(X, row, models.vector[k])
-        slopes[slot] = score = model.scale * model.product + model.intercept
-        if not is_joint:
-            loss, slope = _respond(rule, model.rate, example.square, target_of(rule, example.y, model.label), score)
-            slopes[slot] = _record(model, example, loss, slope)
-    if rule.loss == SOFTMAX:
-        models.state[0].loss += _softmax_slopes(slopes, int(example.y), example.weight)
-    elif is_joint:
-        _logistic_slopes(slopes, example, models.state, chosen, lanes)
+    return _record(model, example, loss, slope)
 
 
 @inline
@@ -264,77 +141,167 @@ def _softmax_slopes(scores: Array, label: int, weight: float) -> float:
 
 
 @inline
-def _step(
-    X: Rows, examples: Array, batch: Array, rule: Rule, models: Models, k: Index, now: int, slopes: Array
-) -> None:
-    """Move a model along the mean of its `slopes` (len(batch),)."""
+def _step(X: Rows, examples: Array, batch: Any, rule: Rule, models: Models, k: Index, now: int, slopes: Any) -> None:
+    """Move a model along the mean of its `slopes` at the rows in `batch`."""
     model, vector = models.state[k], models.vector[k]
     rate = learning_rate(rule, model.rate, model.steps)
-    model.penalty += len(batch) * model.scale * (0.5 * rule.l2 * model.scale * model.square + rule.l1 * model.length)
-    model.scale *= max(0.0, 1.0 - rate * rule.l2)
-    if model.scale < _LEAST_SCALE:
-        _catch_up_all(models, k, now)
-        _fold_scale(models, k)
-    share = rate / len(batch)
-    vector_share = share / model.scale
+    if rule.l1 + rule.l2 > 0:
+        norms = 0.5 * rule.l2 * model.scale * model.square + rule.l1 * model.length
+        model.penalty += len(batch) * model.scale * norms
+        model.scale *= max(0.0, 1.0 - rate * rule.l2)
+        if model.scale < _LEAST_SCALE:
+            catch_up_all(models, k, now)
+            _fold_scale(models, k)
+    share, has_moved = rate / len(batch), False
     for i in range(len(batch)):
         if slopes[i] == 0:
             continue
-        row, factor = np.uint64(batch[i]), -slopes[i] * vector_share
+        row, factor, has_moved = np.uint64(batch[i]), -slopes[i] * (share / model.scale), True
         model.intercept -= slopes[i] * (rule.intercept_rate * share)
-        if len(batch) == 1 and not rule.l1:
+        if rule.lazy_l1 or (len(batch) > 1 and not rule.l1):
+            _add_measuring(X, row, factor, models, k)
+        else:
             add_row(X, row, factor, vector)
             model.square += factor * (2.0 * model.product + factor * examples[row].square)
-        else:
-            _add_measuring(X, row, factor, rule, models, k)
         if model.lag:
             add_row(X, row, -model.lag * factor, models.total[k])
     if model.steps >= rule.average_from:
         model.lag += model.scale
         model.intercept_total += model.intercept
-    if rule.l1:
-        _charge_l1(X, batch, rule, models, k, rate * rule.l1, now)
     model.steps += 1.0
+    if not rule.l1:
+        return
+    model.owed += rate * rule.l1
+    if not rule.lazy_l1:
+        charge_all(model, vector, models.paid[k], has_moved)
+        return
+    model.owed_unscaled += rate * rule.l1 / model.scale
+    models.debts[k, now + 1, 0], models.debts[k, now + 1, 1] = model.owed, model.owed_unscaled
+    for i in range(len(batch)):
+        charge_row(X, np.uint64(batch[i]), models, k, now)
 
 
-@kernel
-def run_epoch(
-    X: Rows,
-    examples: Array,
-    order: Array,
-    rule: Rule,
-    models: Models,
-    chosen: Array,
-    slopes: Array,
-    lanes: Array,
-    now: int,
-    ends: bool,
+@helper
+def _steps_of_one(
+    X: Rows, examples: Array, order: Array, rule: Rule, models: Models, chosen: Array, scratch: Any, now: int
 ) -> None:
-    """Visit the rows in `order`, and update the `chosen` models, whose `loss` and `penalty` sum over the epoch.
-
-    An epoch may come in pieces: this one starts at its step `now`, and `ends` says whether it is the last. `examples`
-    is (n_rows,) of EXAMPLE, and `slopes` (batch_size, n_chosen) and `lanes` (3, n_chosen rounded up to a multiple of 4)
-    are scratch space. Softmax needs every model chosen.
-    """
-    for slot in range(len(chosen) if now == 0 else 0):
-        k = np.uint64(chosen[slot])
-        models.state[k].loss = models.state[k].penalty = 0.0
-        _measure(models, k)
+    """`_steps_of_many` for a single model and batches of one row, where its loops would cost more than a short row."""
+    k = np.uint64(0)
+    model, vector = models.state[k], models.vector[k]
+    for turn in range(len(order)):
+        look_ahead(X, examples, order, turn, len(order))
+        row = np.uint64(order[np.uint64(turn)])
         if rule.lazy_l1:
-            models.debts[k, 0, 0], models.debts[k, 0, 1] = models.state[k].owed, models.state[k].owed_unscaled
+            catch_up_row(X, row, models, k, now + turn)
+        model.product = row_dot(X, row, vector)
+        slope = _slope(rule, model, examples[row], model.scale * model.product + model.intercept)
+        _step(X, examples, (row,), rule, models, k, now + turn, (slope,))
+
+
+def _write_products(X: Rows, row: Index, vectors: Array, chosen: Array, out: Array) -> None:
+    """Write a row's product with each of the `chosen` vectors to its own place in `out`."""
+    for k in chosen:
+        out[k] = row_dot(X, row, vectors[k])
+
+
+@overload(_write_products, jit_options={"forceinline": True, "fastmath": False}, strict=False)
+def _overload_write_products(X: Any, row: Any, vectors: Any, chosen: Any, out: Any) -> Any:
+    def interleaved(X: Csr, row: Index, vectors: Array, chosen: Array, out: Array) -> None:
+        for first in range(0, len(vectors), LANES):
+            sums = simd.splat(0.0, LANES)
+            for position in row_span(X, row):
+                column, value = row_entry(X, row, position)
+                lanes = simd.load(vectors, np.int64(column) * len(vectors) + first, LANES)
+                sums = simd.multiply_add(simd.splat(np.float64(value), LANES), lanes, sums)
+            simd.store(out, first, sums)
+
+    return interleaved if vectors.layout == "F" else _write_products
+
+
+@helper
+def _steps_of_many(
+    X: Rows, examples: Array, order: Array, rule: Rule, models: Models, chosen: Array, scratch: Any, now: int
+) -> None:
+    slopes, products, lanes = scratch
+    is_joint = rule.loss == SOFTMAX or (rule.loss == LOGISTIC and len(chosen) > 1)
     for first in range(0, len(order), rule.batch_size):
         batch = order[first : first + rule.batch_size]
         for i in range(len(batch)):
             look_ahead(X, examples, order, first + i, len(order))
-            row = np.uint64(batch[i])
-            _visit(X, examples[row], row, rule, models, chosen, now, slopes[i], lanes)
+            row, line = np.uint64(batch[i]), slopes[i]
+            example = examples[row]
+            for slot in range(len(chosen) if rule.lazy_l1 else 0):
+                catch_up_row(X, row, models, chosen[slot], now)
+            _write_products(X, row, models.vector, chosen, products)
+            for slot in range(len(chosen)):
+                model = models.state[chosen[slot]]
+                model.product = products[chosen[slot]]
+                score = model.scale * model.product + model.intercept
+                line[slot] = score if is_joint else _slope(rule, model, example, score)
+            if rule.loss == SOFTMAX:
+                models.state[0].loss += _softmax_slopes(line, int(example.y), example.weight)
+            elif is_joint:
+                _logistic_slopes(line, example, models.state, chosen, lanes)
         for slot in range(len(chosen)):
-            _step(X, examples, batch, rule, models, np.uint64(chosen[slot]), now, slopes[:, slot])
+            _step(X, examples, batch, rule, models, chosen[slot], now, slopes[:, slot])
         now += 1
-    for slot in range(len(chosen) if ends else 0):
-        _catch_up_all(models, np.uint64(chosen[slot]), now)
+
+
+@helper
+def _begin_epoch(rule: Rule, models: Models, chosen: Array) -> None:
+    for k in chosen:
+        models.state[k].loss = models.state[k].penalty = 0.0
+        _measure(models, k)
+        if rule.lazy_l1:
+            models.debts[k, 0, 0], models.debts[k, 0, 1] = models.state[k].owed, models.state[k].owed_unscaled
+
+
+@helper
+def _end_epoch(rule: Rule, models: Models, chosen: Array, n_rows: int, losses: Array, alarm: float) -> bool:
+    """Write the models' `losses`, and return whether one of them has stopped or has a mean loss above `alarm`."""
+    joint_cost, is_eventful = 0.0, False
+    for k in chosen:
+        catch_up_all(models, k, -(-n_rows // rule.batch_size))
         for j in range(models.settled.shape[1]):
-            models.settled[chosen[slot], j] = 0
+            models.settled[k, j] = 0
+        joint_cost += (models.state[k].loss + models.state[k].penalty) / n_rows
+    for k in chosen:
+        model = models.state[k]
+        cost = (model.loss + (model.penalty if rule.schedule < PASSIVE_AGGRESSIVE_1 else 0.0)) / n_rows
+        if not math.isnan(rule.tol):
+            review(model, rule, joint_cost if rule.loss == SOFTMAX else cost)
+        is_eventful |= model.has_stopped != 0 or not model.loss / n_rows < alarm
+    for place in range(len(losses)):
+        losses[place] = models.state[place].loss
+    return is_eventful
+
+
+def _epochs_kernel(take_steps: Callable[..., None]) -> Any:
+    def run_epochs(
+        X: Rows, examples: Array, order: Array, first: int, n_rows: int, key: int,
+        rule: Rule, models: Models, chosen: Array, scratch: Any, losses: Array, alarm: float,
+    ) -> int:  # fmt: skip
+        """Update the `chosen` models for an epoch to each line of `losses`, and return how many epochs there were.
+
+        It ends early when `_end_epoch` has news. Epochs after the first shuffle `order`, unless `key` is negative. A
+        single epoch of `n_rows` may come in pieces, and this one then starts at turn `first`. `examples` is of EXAMPLE
+        and `chosen` is unsigned. Softmax needs every model chosen.
+        """
+        for epoch in range(len(losses)):
+            if epoch and key >= 0:
+                shuffle(order, (key + epoch) & _KEY_BITS)
+            if first == 0:
+                _begin_epoch(rule, models, chosen)
+            take_steps(X, examples, order, rule, models, chosen, scratch, first // rule.batch_size)
+            if first + len(order) == n_rows and _end_epoch(rule, models, chosen, n_rows, losses[epoch], alarm):
+                return epoch + 1
+        return len(losses)
+
+    run_epochs.__qualname__ = f"epochs{take_steps.__name__}"
+    return kernel(run_epochs)
+
+
+epochs_of_one, epochs_of_many = _epochs_kernel(_steps_of_one), _epochs_kernel(_steps_of_many)
 
 
 @kernel

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from skmlx._engines.linear.design import Design
-from skmlx._engines.linear.products import look_ahead
+from skmlx._engines.linear.single_rows import look_ahead
 from skmlx._math.rows import Csr, row_entry, row_span
 from skmlx._runtime.jit import Array, kernel, readonly
 from skmlx._runtime.threads import run_tasks
@@ -45,7 +45,7 @@ class Staging:
         is_past_cache = design.is_sparse and design.n_entries > 4 * _STAGE_ENTRIES
         return is_past_cache and batch_size * design.n_entries < _STAGE_ENTRIES * design.n_rows
 
-    def _plan(self, order: Array) -> tuple[Csr, Array, list[Callable[[], None]]]:
+    def _plan(self, order: Array) -> tuple[Csr, Array, list[Callable[[], object]]]:
         """The next stage's rows and records, and the jobs that fill them."""
         starts, records = np.append(0, np.cumsum(self._lengths[order])), np.empty(len(order), self._table.dtype)
         values, columns = self._buffers.pop(0)
@@ -58,12 +58,12 @@ class Staging:
         shape = len(order), self._design.n_columns
         return Csr(readonly(values[: starts[-1]]), readonly(columns), readonly(starts), shape), records, list(jobs)
 
-    def _run_all(self, jobs: list[Callable[[], None]]) -> None:
+    def _run_all(self, jobs: list[Callable[[], object]]) -> None:
         run_tasks(lambda index, _: jobs[index](), len(jobs), self._design.n_threads)
 
-    def run(self, order: Array, n_tasks: int, task: Callable[[int, Csr, Array, int], None]) -> None:
+    def run(self, order: Array, n_tasks: int, task: Callable[[int, Csr, Array, int], object]) -> None:
         """Call `task(index, rows, records, first_turn)` for each of `n_tasks`, for one stage after another."""
-        steps: list[Callable[[], None]] = []
+        steps: list[Callable[[], object]] = []
         for first in range(0, len(order), self._height):
             rows, records, copies = self._plan(order[first : first + self._height])
             self._run_all(steps + copies)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skmlx._engines.linear.origin import typical_row
 from skmlx._engines.linear.products import add_outer_products, add_weighted_rows, times_matrix
-from skmlx._engines.linear.scatter import shifted_sparse, typical_row
+from skmlx._engines.linear.scatter import shifted_sparse
 from skmlx._engines.thin.affine import Affine
 from skmlx._math.rows import Rows, as_rows
 from skmlx._runtime.jit import Array
