@@ -18,6 +18,7 @@ from skmlx._engines.exact.state import (
     HEAD,
     METRIC,
     POISSON,
+    REACH,
     SHARE,
     SUM,
     TOTAL,
@@ -47,6 +48,17 @@ def is_hopeless(search: Record, n_items: int) -> bool:
     """Whether no prefix of so few items can beat the best cut, even if all are the heaviest and the steepest."""
     weight = n_items * search.heaviest
     return weight * search.weight * (1 + 2.0**-20) < search.gain * search.gentlest**2 * (search.weight - weight)
+
+
+@inline
+def are_hopeless(search: Record, items: Array, which: Array, m: int) -> bool:
+    """As `is_hopeless`, for known items. By Cauchy and Schwarz, d² / w is at most their sum of reach² / weight."""
+    weight = most = 0.0
+    for i in range(m):
+        item = simd.load(items, which[i] * search.stride, 4)
+        weight += simd.lane(item, WEIGHT)
+        most += simd.lane(item, REACH) * simd.lane(item, REACH) / simd.lane(item, WEIGHT)
+    return most * search.weight * (1 + 2.0**-20) < search.gain * (search.weight - weight)
 
 
 @inline

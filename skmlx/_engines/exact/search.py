@@ -10,7 +10,7 @@ from numba import uint32, uint64
 from skmlx._engines.exact.bins import bin_shift, fill_bins, scan_bins, take_marked
 from skmlx._engines.exact.categories import MOST_ORDERS, Categories, order_categories
 from skmlx._engines.exact.columns import prefers_entries, read_dense, read_entries, take
-from skmlx._engines.exact.cuts import is_hopeless, scan_sorted, tolerance, try_window
+from skmlx._engines.exact.cuts import are_hopeless, is_hopeless, scan_sorted, tolerance, try_window
 from skmlx._engines.exact.medians import Medians, scan_medians
 from skmlx._engines.exact.sorting import sort_pairs
 from skmlx._engines.exact.state import (
@@ -107,6 +107,9 @@ def find_split(
         if low == high:
             work.constant[feature, 0], work.constant[feature, 1] = start, start + n
             continue
+        if medians is None:  # noqa: SIM102
+            if m < min(n, _FEW_ROWS) and search.gain > 0 and are_hopeless(search, work.items, which, m):
+                continue
 
         n_sums, n_orders = search.stop_sum - search.first_sum, 1
         if categories is not None:  # noqa: SIM102
