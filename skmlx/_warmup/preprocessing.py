@@ -14,4 +14,5 @@ def exercise() -> None:
             PolynomialFeatures().fit_transform(X)
             if not sparse.issparse(X):
                 MinMaxScaler().fit_transform(X)
+                MinMaxScaler(copy=False).fit_transform(X.copy())
         PolynomialFeatures().fit_transform(sparse.csr_array((1, 2**17), dtype=dtype))  # has 64-bit column numbers

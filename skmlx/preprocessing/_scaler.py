@@ -38,10 +38,14 @@ class BaseScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         shift, scale = self._per_column(shift, X), self._per_column(scale, X)
         n_threads = thread_count(self.n_jobs)
         if sparse.issparse(X):
-            self._refuse_infinity(X)
-            X = X.copy() if copy or not X.data.flags.writeable else X
-            rescale_entries(X, scale, divide=divide, n_threads=n_threads)
-            return given if not copy and type(given) is type(X) and np.may_share_memory(given.data, X.data) else X
+            if in_place := not copy and X.data.flags.writeable:
+                self._refuse_infinity(X)  # before anything is lost
+            data = X.data if in_place else np.empty(X.nnz, X.dtype)
+            if rescale_entries(X, scale, data, divide=divide, n_threads=n_threads):
+                self._refuse_infinity(X)
+            if not in_place:
+                return type(X)((data, X.indices.copy(), X.indptr.copy()), shape=X.shape)
+            return given if type(given) is type(X) and np.may_share_memory(given.data, data) else X
         frame = is_frame(given)
         if in_place := not copy and not frame:
             self._refuse_infinity(X)  # before anything is lost

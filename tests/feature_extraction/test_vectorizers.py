@@ -78,7 +78,7 @@ def test_runs_of_a_class_are_compiled_and_match_as_in_python(pattern, texts):
 @given(st.lists(st.text(SCRIPTS + MARKS, max_size=40), max_size=6))
 def test_a_document_alone_gets_the_row_that_it_has_among_others(params, texts):
     documents = [*texts, "aa bb cc bb"]
-    model = TfidfVectorizer(**params).fit(documents[::2] + ["bb cc"])
+    model = TfidfVectorizer(**params).fit([*documents[::2], "bb cc"])
     rows = [model.transform([document]) for document in documents]
     for row in rows:
         row.check_format()

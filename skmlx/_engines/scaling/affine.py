@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skmlx._engines.scaling.layout import ENTRIES_PER_TASK, as_stored, entries_per_writer
+from skmlx._engines.scaling.layout import ENTRIES_PER_TASK, as_stored
 from skmlx._runtime.jit import Array, inline, kernel, readonly
 from skmlx._runtime.threads import run_chunks
 
@@ -22,21 +22,26 @@ def rescale(
     if not by_column and X.shape[1] < _MIN_ROW < len(X):
         shift, scale = np.tile(shift, 16), np.tile(scale, 16)
     shift, scale = readonly(np.ascontiguousarray(shift)), readonly(np.ascontiguousarray(scale))
-    arrays = stored.reshape(-1), shift, scale, result.ravel("K")
-    period, chunk = len(X) if by_column else len(shift), entries_per_writer(X.size, n_threads)
-    return result, any(run_chunks(_rescale, X.size, chunk, n_threads, *arrays, period, by_column, divide))
+    arrays = None if in_place else stored.reshape(-1), shift, scale, result.ravel("K")
+    period = len(X) if by_column else len(shift)
+    return result, any(run_chunks(_rescale, X.size, ENTRIES_PER_TASK, n_threads, *arrays, period, by_column, divide))
 
 
-def rescale_entries(X: Any, scale: Array, *, divide: bool, n_threads: int) -> None:
-    """Divide or multiply the stored entries of a CSR matrix by their column's scale, in place."""
-    arrays = X.data, readonly(X.indices), readonly(np.ascontiguousarray(scale, np.float64))
-    run_chunks(_rescale_entries, X.nnz, ENTRIES_PER_TASK, n_threads, *arrays, divide)
+def rescale_entries(X: Any, scale: Array, out: Array, *, divide: bool, n_threads: int) -> bool:
+    """Write the entries of a CSR matrix, divided or multiplied by their column's scale. Return whether one is inf."""
+    arrays = readonly(np.ascontiguousarray(X.data)), readonly(X.indices), readonly(np.ascontiguousarray(scale, float))
+    return any(run_chunks(_rescale_entries, X.nnz, ENTRIES_PER_TASK // 2, n_threads, *arrays, out, divide))
 
 
 @kernel
-def _rescale_entries(data: Array, columns: Array, scale: Array, divide: bool, start: int, stop: int) -> None:
+def _rescale_entries(
+    data: Array, columns: Array, scale: Array, out: Array, divide: bool, start: int, stop: int
+) -> bool:
+    infinite = False
     for i in range(np.uint64(start), np.uint64(stop)):
-        data[i] = _apply(data[i], 0.0, scale[np.uint64(columns[i])], divide)
+        infinite |= abs(data[i]) == np.inf
+        out[i] = _apply(data[i], 0.0, scale[np.uint64(columns[i])], divide)
+    return infinite
 
 
 @inline
@@ -46,7 +51,7 @@ def _apply(x: float, shift: float, scale: float, divide: bool) -> float:
 
 @kernel
 def _rescale(
-    values: Array,
+    source: Array | None,
     shift: Array,
     scale: Array,
     out: Array,
@@ -56,8 +61,15 @@ def _rescale(
     start: int,
     stop: int,
 ) -> bool:
-    """Write `out[start:stop]`. The values lie in runs of `period`, each of which is a column or else a row."""
+    """Write `out[start:stop]`. The values lie in runs of `period`, each of which is a column or else a row.
+
+    With no `source` they are `out`'s own: given one array twice, the compiler would not use its vector loop.
+    """
     infinite = False
+    if source is None:  # noqa: SIM108  (Numba prunes only a statement)
+        values = out
+    else:
+        values = source
     for run in range(start // period, (stop - 1) // period + 1):
         first = np.uint64(run * period)
         span = range(np.uint64(max(start - run * period, 0)), np.uint64(min(stop - run * period, period)))

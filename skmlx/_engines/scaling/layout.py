@@ -13,11 +13,6 @@ def as_stored(X: Array) -> tuple[Array, bool]:
     return readonly(np.ascontiguousarray(X.T if by_column else X)), by_column
 
 
-def entries_per_writer(n_entries: int, n_threads: int) -> int:
-    """For tasks that fill a new array. Threads that first touch the same huge page would each have it zeroed."""
-    return min(max(-(-n_entries // n_threads), ENTRIES_PER_TASK), 8 * ENTRIES_PER_TASK)
-
-
 def rows_per_task(n_rows: int, n_columns: int, n_entries: int) -> int:
     """Enough that a task's results, a few numbers for each column, are small beside its input."""
     return max(ENTRIES_PER_TASK, 64 * n_columns) * n_rows // (n_entries + 1) + 1

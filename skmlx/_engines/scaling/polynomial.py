@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skmlx._engines.scaling.layout import ENTRIES_PER_TASK, entries_per_writer
+from skmlx._engines.scaling.layout import ENTRIES_PER_TASK
 from skmlx._math.rows import Csr, as_rows
 from skmlx._runtime.jit import Array, helper, inline, kernel
 from skmlx._runtime.threads import run_chunks
@@ -50,10 +50,9 @@ def expand_dense(X: Array, terms: Terms, order: Any, n_threads: int) -> Array:
         _expand_rows(rows[start:stop], terms.highest, terms.distinct, heads, block)
         if not direct:
             out[start:stop, terms.bias :] = block[:, skipped:]
-        out[start:stop, : terms.bias] = 1
+        out[start:stop, : terms.bias] = 1  # here, or one thread would touch every new page first
 
-    chunk = entries_per_writer(out.size, n_threads) if direct else ENTRIES_PER_TASK // (1 if order == "C" else 4)
-    run_chunks(expand, n_rows, chunk // n_all + 8, n_threads)
+    run_chunks(expand, n_rows, ENTRIES_PER_TASK // (n_all if order == "C" else 4 * n_all) + 8, n_threads)
     return out
 
 

@@ -31,14 +31,14 @@ def as_documents(corpus: Any) -> Any:
         raise ValueError("Iterable over raw text documents expected, string object received.")
     if isinstance(corpus, list):
         return corpus
+    if hasattr(type(corpus), "to_list"):
+        return corpus.to_list()
     if is_frame(corpus):  # iterating would give the columns or their names
         frame = nw.from_native(corpus, eager_only=True)
         if len(frame.columns) != 1:
             raise ValueError(f"Expected one column of documents, and got a frame with the columns {frame.columns}.")
         return frame.get_column(frame.columns[0]).to_list()
-    if isinstance(corpus, np.ndarray) and corpus.ndim == 1:
-        return corpus.tolist()
-    return corpus.to_list() if hasattr(corpus, "to_list") else corpus
+    return corpus.tolist() if isinstance(corpus, np.ndarray) and corpus.ndim == 1 else corpus
 
 
 def _require_text(document: Any) -> str:
