@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn import config_context, get_config
 from sklearn.base import is_classifier
 
@@ -136,11 +137,12 @@ def _make_ready_for_threads(model: Any) -> None:
 
 def _threads_for(entries: list[_Entry]) -> int:
     """How many of these fits to run side by side."""
-    if len(entries) < 2 or len(shape := getattr(entries[0].rows.X, "shape", ())) != 2:
+    if len(entries) < 2 or len(getattr(entries[0].rows.X, "shape", ())) != 2:
         return 1
     model, (X, y, *_) = entries[0].model, entries[0].rows
-    n_models = _count_labels(y) if is_classifier(model) else 1
-    if getattr(X, "nnz", math.prod(shape)) < _LEAST_ABREAST or not has_room_for(_COEF_BYTES * shape[1] * n_models):
+    if (X.nnz if sparse.issparse(X) else math.prod(X.shape)) < _LEAST_ABREAST:
+        return 1
+    if not has_room_for(_COEF_BYTES * X.shape[1] * (_count_labels(y) if is_classifier(model) else 1)):
         return 1
     return min(thread_count(entry.model.n_jobs) for entry in entries)
 

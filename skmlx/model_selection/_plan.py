@@ -5,7 +5,6 @@ import itertools
 import math
 import sys
 from collections.abc import Callable
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,7 +75,7 @@ def _describe(
         "shelf", stages[-1], type(last.model), _changes(last, parameters, needs.__contains__) if needs else ()
     ]
     position: Any = getattr(last.model, along) if along else None
-    if along and isinstance(position, Real) and abs(position) <= sys.float_info.max:
+    if along and isinstance(position, int | float) and abs(position) <= sys.float_info.max:
         path = numbers[
             "path", groundwork, last.address, _changes(last, parameters, lambda name: name not in (along, *beside))
         ]
