@@ -17,9 +17,12 @@ from skmlx._base.memory import require_memory
 from skmlx._base.ranges import SUSPECT_VARIANCE, finite_result, refuse_tiny_spread
 from skmlx._base.sklearn_private import Interval, RealNotInt, StrOptions, fit_context
 from skmlx._engines.linear.scatter import Scatter
+from skmlx._engines.scaling.moments import column_moments
+from skmlx._engines.scaling.pooled import pooled
 from skmlx._engines.spectra.direct import from_scatter, full_svd, scatter_of, with_fixed_signs
-from skmlx._engines.spectra.iterative import Product, lanczos, power, randomized
 from skmlx._engines.spectra.gaussian import squared_distances
+from skmlx._engines.spectra.iterative import Product, lanczos, power, randomized
+from skmlx._engines.spectra.left_out import left_out_squares
 from skmlx._engines.spectra.operator import Centred
 from skmlx._engines.spectra.remote_operator import RemoteCentred
 from skmlx._runtime.jit import Array
@@ -77,6 +80,7 @@ class PCA(BaseProjection):
         The number kept, the shape of X, and its column names if it had any.
     """
 
+    noise_variance_: Any
     _fits_remote_rows = True
     _parameter_constraints: dict[str, Any] = {
         "n_components": [
@@ -211,22 +215,42 @@ class PCA(BaseProjection):
         if solver == "full":
             with self._blas(has_threads=True):
                 values, vectors = full_svd(X, mean)
-        else:
-            kind, n_held = (RemoteCentred, min(n, d)) if type(X) is Remote else (Centred, n)
-            way_out = "Ask for fewer with n_components."
-            require_memory(24 * count * (n_held + d), f"Finding {count} components", way_out)
-            with single_threaded_blas():
-                values, vectors = self._iterate(kind(X, mean, squares / n, thread_count(self.n_jobs)), solver, count)
-        self._adopt(n, mean, squares, values, vectors, count, min(n, d), X.dtype)
+            self._adopt(n, mean, squares, values, vectors, count, min(n, d), X.dtype)
+            return X
+        kind, n_held = (RemoteCentred, min(n, d)) if type(X) is Remote else (Centred, n)
+        require_memory(24 * count * (n_held + d), f"Finding {count} components", "Ask for fewer with n_components.")
+        with single_threaded_blas():
+            A = kind(X, mean, squares / n, thread_count(self.n_jobs))
+            values, vectors = self._iterate(A, solver, count)
+            self._adopt(n, mean, squares, values, vectors, count, min(n, d), X.dtype)
+            if self._has_blurred_noise(A.dtype):
+                by_column = pooled(column_moments, X, None, A.n_threads).squares
+                self._measure_noise(lambda V: A.transpose_times(A.times(V)), by_column, vectors[:count])
         return X
 
     def _fit_scatter(self, scatter: Scatter, solver: str, count: int, dtype: np.dtype) -> None:
         """Become the model of rows that have this scatter."""
         matrix, n, d = scatter.matrix, round(scatter.mass), len(scatter.mean)
-        found = (
+        values, vectors = (
             self._power(matrix.dot, d, count, matrix.dtype) if solver == "power" else from_scatter(matrix, count, dtype)
         )
-        self._adopt(n, scatter.mean, matrix.trace(), *found, count, min(n, d), dtype)
+        self._adopt(n, scatter.mean, matrix.trace(), values, vectors, count, min(n, d), dtype)
+        if len(values) < min(n, d) and self._has_blurred_noise(dtype):
+            self._measure_noise(matrix.dot, matrix.diagonal(), vectors[:count])
+
+    def _n_left_out(self) -> int:
+        return min(self.n_samples_, len(self.mean_)) - self.n_components_
+
+    def _has_blurred_noise(self, dtype: np.dtype) -> bool:
+        """Whether the total variance less that of the components has lost over half of its digits."""
+        least = np.sqrt(np.finfo(dtype).eps) * self.explained_variance_.sum()
+        return self._n_left_out() > 0 and self.noise_variance_ * self._n_left_out() < least
+
+    def _measure_noise(self, gram: Product, column_squares: Array, vectors: Array) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            variance = left_out_squares(gram, column_squares, vectors) / (self.n_samples_ - 1) / self._n_left_out()
+        if np.isfinite(variance):  # float32 products may overflow
+            self.noise_variance_ = type(self.noise_variance_)(variance)
 
     def _adopt(
         self, n: int, mean: Array, squares: float, values: Array, vectors: Array, count: int, rank: int, dtype: np.dtype

@@ -141,3 +141,14 @@ def test_whitening_and_scores_do_not_depend_on_the_unit(solver, dtype, unit):
     model = PCA(2, whiten=True, svd_solver=solver, random_state=0).fit(scaled)
     assert_allclose(model.transform(scaled), whitened.transform(X), atol=1e-3)
     assert_allclose(model.score_samples(scaled), plain.score_samples(X) - 5 * np.log(unit), rtol=1e-4)
+
+
+@pytest.mark.parametrize("solver", SOLVERS[1:])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_a_timestamp_does_not_blur_the_noise(solver, container):
+    rng = np.random.default_rng(0)
+    small, time = rng.normal(size=(500, 40)), 1.7e9 + 3e8 * rng.random(500)
+    residuals = np.linalg.lstsq(np.c_[np.ones(500), (time - 1.7e9) / 3e8], small)[1]
+    solver = "auto" if solver == "randomized" and container is not np.asarray else solver
+    found = PCA(1, svd_solver=solver, random_state=0).fit(container(np.c_[small, time]))
+    assert found.noise_variance_ == pytest.approx(residuals.sum() / 499 / 40, rel=1e-8)
