@@ -7,6 +7,7 @@ import functools
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_series
 from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -166,6 +167,8 @@ def check_target(estimator: Any, y: Any, n_rows: int, *, numeric: bool = False, 
     vector = plain_vector(y)
     if vector is not None and vector.dtype != object and _is_finite(vector):
         y = np.require(vector, np.float64 if numeric and np.can_cast(vector.dtype, np.float64) else None, ["C", "A"])
+    elif is_pandas_series(y) and y.dtype.kind == "O" and y.hasnans:  # scikit-learn trips over pandas' NA
+        raise ValueError("Input y contains NaN: it has missing labels or values. Drop those rows.")
     else:
         y = check_y(y if vector is None else vector, multi_output=multi_output, estimator=estimator)
     if len(y) != n_rows:
@@ -179,7 +182,8 @@ def encode_labels(y: Array) -> tuple[Array, Array]:
     """The sorted classes of a checked 1-D target, and each row's class number."""
     if isinstance(y, Remote):
         found, numbers = unpacked(each(encode_labels, y), 2)
-        classes = np.unique(np.concatenate(collect(np.asarray, found)))
+        classes = np.concatenate(collect(np.asarray, found))
+        classes = encode_labels(classes)[0] if classes.dtype == object else np.unique(classes)  # which may mix types
         return classes, each(lambda own, numbers: np.searchsorted(classes, own)[numbers], found, numbers)
     if y.dtype.kind in "biuf" and len(y) and y.min() >= 0 and y.max() < min(len(y) // 2, 2**16):
         numbers = y.astype(np.intp)

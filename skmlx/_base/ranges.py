@@ -1,6 +1,5 @@
 """Numbers that float64 cannot hold, which would otherwise give a wrong answer in silence."""
 
-import functools
 from numbers import Integral
 from typing import Any
 
@@ -11,9 +10,10 @@ from sklearn.utils import assert_all_finite
 
 from skmlx._base.frames import is_frame
 from skmlx._engines.distances.underflow import refuse_underflow
+from skmlx._engines.scaling.corners import corners
 from skmlx._math.distances import Euclidean
 from skmlx._runtime.jit import Array
-from skmlx._runtime.remote import collect
+from skmlx._runtime.remote import Remote
 
 SUSPECT_VARIANCE = 1e-200  # above it, squares are far from underflow
 _EXACT, _SAMPLE = 2**53, 256
@@ -31,7 +31,7 @@ def finite_result(estimator: Any, result: Array, X: Any = None) -> Array:
 
 def refuse_tiny_spread(values: Any, name: str) -> None:
     """Raise if the rows of a vector or matrix differ, but so little that the squares of their gaps underflow."""
-    collect(functools.partial(refuse_underflow, Euclidean(), name=name), values)
+    refuse_underflow(Euclidean(), corners(values) if type(values) is Remote else values, name)
 
 
 def _integers(given: Any, j: int) -> tuple[Any, Array]:

@@ -4,6 +4,7 @@ import asyncio
 import collections
 import functools
 import itertools
+import pickle
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -11,19 +12,23 @@ import cloudpickle
 from distributed import Client, LocalCluster
 
 from skmlx._runtime.remote import ByPiece, Function, Remote
-from skmlx.dask._host import Held, Host, Own, Request, StateLostError
+from skmlx.dask._host import Call, Held, Host, Own, Request, StateLostError
 from skmlx.dask._placement import SECONDS_BETWEEN_CHECKS, Share, WorkerLostError, results_of
 from skmlx.dask._tables import joined
 
 
 class ActorCluster:
-    """A `remote.Cluster`. A call to an actor skips the scheduler's queue of tasks, and finds its state in place."""
+    """A `remote.Cluster`. A call to an actor skips the scheduler's queue of tasks, and finds its state in place.
+
+    What needs no answer waits for the next question, which then raises its errors. End a fit with `flush`.
+    """
 
     def __init__(self, client: Client, shares: dict[str, Share]) -> None:
         self._client, self._keys = client, itertools.count()
         self._homes = {cut.piece: worker for worker, share in shares.items() for cut in share.cuts}
         self._cuts = [cut for share in shares.values() for cut in share.cuts]
-        self._n_requests = dict.fromkeys(shares, 0)
+        self._n_batches = dict.fromkeys(shares, 0)
+        self._unsent: dict[str, list[Request]] = {}
         self._forgotten: dict[str, list[Hashable]] = {worker: [] for worker in shares}
         self._futures = {
             worker: client.submit(Host, *share, actor=True, workers=[worker], pure=False)
@@ -43,15 +48,15 @@ class ActorCluster:
         self._client.cancel(list(self._futures.values()))
 
     def keep(self, function: Function, args: Sequence[Any], pieces: list[int]) -> int:
-        self._ask(function, args, pieces, keep_as=(key := next(self._keys)))
+        self._queue(Call(function, args, keep_as=(key := next(self._keys))), pieces)
         return key
 
     def collect(self, function: Function, args: Sequence[Any], pieces: list[int]) -> list[Any]:
-        replies = {worker: iter(reply) for worker, reply in self._ask(function, args, pieces).items()}
+        replies = {worker: iter(reply) for worker, reply in self._ask(Call(function, args), pieces).items()}
         return [next(replies[self._homes[piece]]) for piece in pieces]
 
     def fold(self, step: Function, merge: Function, args: Sequence[Any], pieces: list[int]) -> Any:
-        return functools.reduce(merge, self._ask(step, args, pieces, merge=merge).values())
+        return functools.reduce(merge, self._ask(Call(step, args, merge=merge), pieces).values())
 
     def forget(self, key: Hashable) -> None:
         for keys in self._forgotten.values():
@@ -60,32 +65,43 @@ class ActorCluster:
     def joined(self, parts: list[Any]) -> Any:
         return joined(parts)
 
-    def _ask(self, function: Function, args: Sequence[Any], pieces: list[int], **options: Any) -> dict[str, Any]:
-        places = collections.defaultdict(list)
+    def flush(self) -> dict[str, Any]:
+        """Send all that waits, in one round trip. Returns each worker's answer to its last request."""
+        unsent, self._unsent = self._unsent, {}
+        return self._client.sync(self._exchange, unsent) if unsent else {}
+
+    def _ask(self, call: Call, pieces: list[int]) -> dict[str, Any]:
+        workers, replies = self._queue(call, pieces), self.flush()
+        return {worker: replies[worker] for worker in workers}
+
+    def _queue(self, call: Call, pieces: list[int]) -> list[str]:
+        """Returns the workers that have these pieces."""
+        by_piece = {position: arg for position, arg in enumerate(call.args) if type(arg) is ByPiece}
+        args = [
+            Own(position) if position in by_piece else Held(arg.key) if type(arg) is Remote else arg
+            for position, arg in enumerate(call.args)
+        ]
+        shared = cloudpickle.dumps(call._replace(args=args))
+        places: dict[str, dict[int, int]] = collections.defaultdict(dict)
         for place, piece in enumerate(pieces):
-            places[self._homes[piece]].append(place)
-
-        def sent(arg: Any, own: list[int]) -> Any:
-            if type(arg) is ByPiece:
-                return Own({pieces[place]: arg[place] for place in own})
-            return Held(arg.key) if type(arg) is Remote else arg
-
-        requests = {}
+            places[self._homes[piece]][piece] = place
         for worker, own in places.items():
+            values = {
+                position: {piece: arg[place] for piece, place in own.items()} for position, arg in by_piece.items()
+            }
             forget, self._forgotten[worker] = self._forgotten[worker], []
-            numbers, arguments = [pieces[place] for place in own], [sent(arg, own) for arg in args]
-            request = Request(self._n_requests[worker], numbers, function, arguments, forget=forget, **options)
-            requests[worker] = cloudpickle.dumps(request)
-        for worker in places:
-            self._n_requests[worker] += 1
-        return self._client.sync(self._exchange, requests)
+            self._unsent.setdefault(worker, []).append(Request(shared, list(own), cloudpickle.dumps(values), forget))
+        return list(places)
 
-    async def _exchange(self, requests: dict[str, bytes]) -> dict[str, Any]:
+    async def _exchange(self, batches: dict[str, list[Request]]) -> dict[str, Any]:
         """Every reply, or an error. A call to a worker that has died may never return, so the scheduler is watched."""
         self._require_hosts()
-        calls = {
-            worker: asyncio.ensure_future(self._hosts[worker].serve(request)) for worker, request in requests.items()
-        }
+        calls = {}
+        for worker, batch in batches.items():
+            calls[worker] = asyncio.ensure_future(
+                self._hosts[worker].serve(self._n_batches[worker], pickle.dumps(batch))
+            )
+            self._n_batches[worker] += 1
         try:
             while (await asyncio.wait(calls.values(), timeout=SECONDS_BETWEEN_CHECKS))[1]:
                 self._require_hosts()

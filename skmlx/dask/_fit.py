@@ -6,7 +6,6 @@ import inspect
 import sys
 from typing import Any, TypeVar
 
-import dask
 import numpy as np
 from distributed import get_client
 
@@ -14,6 +13,7 @@ from skmlx._base.estimator import Estimator
 from skmlx._runtime.remote import Remote
 from skmlx.dask._cluster import ActorCluster
 from skmlx.dask._placement import place
+from skmlx.dask._tables import is_spread
 
 Model = TypeVar("Model", bound=Estimator)
 
@@ -52,7 +52,8 @@ def fit(estimator: Model, X: Any, y: Any = None, sample_weight: Any = None, **fi
         If a worker with some of the rows dies during the fit.
     """
     _require_served(estimator)
-    if not dask.is_dask_collection(X):
+    estimator._validate_params()  # before any rows are loaded
+    if not is_spread(X):
         raise TypeError(f"X must be a Dask array or data frame, got {type(X).__name__}. For local data, call fit.")
     arguments = {"X": X, "y": y} | ({} if sample_weight is None else {"sample_weight": sample_weight}) | fit_params
     if unknown := arguments.keys() - inspect.signature(estimator.fit).parameters.keys():
@@ -66,6 +67,7 @@ def fit(estimator: Model, X: Any, y: Any = None, sample_weight: Any = None, **fi
     model.n_jobs = 1  # a worker's threads take a piece each
     with contextlib.closing(ActorCluster(client, place(client, tables, groups, most_threads))) as cluster:
         model.fit(**_with_tables(arguments, {name: cluster.table(name) for name in tables}))
+        cluster.flush()
     model._drop_cached()
     # What has an entry for each row, such as the labels of k-means, stays behind.
     kept = {name: value for name, value in vars(model).items() if type(value) is not Remote}
@@ -83,13 +85,26 @@ def _require_served(estimator: Any) -> None:
         )
     if getattr(estimator, "device", None) not in (None, "cpu"):
         raise ValueError("skmlx.dask.fit runs on the workers' CPUs. Set device='cpu' for the fit.")
+    for callback in getattr(estimator, "_skl_callbacks", ()):
+        hooks = callback.on_fit_task_begin, callback.on_fit_task_end
+        if any({"X", "y"} & inspect.signature(hook).parameters.keys() for hook in hooks):
+            raise ValueError(
+                f"The callback {type(callback).__name__} asks for X or y, but the rows stay on the workers. Remove it "
+                "for this fit; a booster can watch a validation set instead."
+            )
 
 
 def _client() -> Any:
     try:
-        return get_client()
+        client = get_client()
     except ValueError:
-        raise RuntimeError("skmlx.dask.fit needs a cluster. Create a distributed.Client first.") from None
+        raise RuntimeError(
+            "skmlx.dask.fit needs a cluster. Create a distributed.Client first; if it is not the default one, call fit "
+            "under `with client.as_current()`."
+        ) from None
+    if client.asynchronous:
+        raise RuntimeError("skmlx.dask.fit waits for the workers, so it needs a Client with asynchronous=False.")
+    return client
 
 
 def _tables(arguments: dict[str, Any]) -> tuple[dict[str, Any], list[list[str]]]:

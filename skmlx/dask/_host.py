@@ -1,10 +1,9 @@
 """The actor that holds a fit's state on one worker, and runs the driver's functions on it."""
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+import pickle
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
-
-import cloudpickle
 
 from skmlx._runtime.remote import Function
 from skmlx._runtime.threads import run_tasks, single_threaded_blas
@@ -34,60 +33,68 @@ class Held(NamedTuple):
 class Own(NamedTuple):
     """In a request, stands for a value that was sent for each piece."""
 
-    values: dict[int, Any]
+    position: int  # among the arguments
 
 
-class Request(NamedTuple):
-    number: int  # requests to one host count up from 0
-    pieces: list[int]
+class Call(NamedTuple):
+    """The part of a request that is the same for every worker."""
+
     function: Function
     args: Sequence[Any]
     keep_as: int | None = None
     merge: Function | None = None  # if given, the function is the step of a fold
-    forget: Sequence[Hashable] = ()
+
+
+class Request(NamedTuple):
+    """Its values are pickled as it is made, since the driver may change them before it is sent."""
+
+    call: bytes
+    pieces: list[int]
+    own_values: bytes  # by position, then by piece
+    forget: list[Hashable]
 
 
 class Host:
     def __init__(self, partitions: list[Any], cuts: list[Cut], n_threads: int) -> None:
-        self._n_threads, self._n_requests = n_threads, 0
+        self._n_threads, self._n_batches = n_threads, 0
         self._values: dict[Hashable, dict[int, Any]] = {}
         for table, piece, partition, start, stop in cuts:
             self._values.setdefault(table, {})[piece] = rows_between(partitions[partition], start, stop)
 
-    def serve(self, pickled: bytes) -> Any:
-        """The request is pickled whole, or Dask would walk through it looking for tasks and futures."""
-        request: Request = cloudpickle.loads(pickled)
-        if request.number != self._n_requests:
+    def serve(self, number: int, batch: bytes) -> Any:
+        """Run requests in order, and answer the last. They come as bytes, or Dask would search them for futures."""
+        if number != self._n_batches:
             raise StateLostError
-        self._n_requests += 1
+        self._n_batches += 1
+        with single_threaded_blas():
+            return [self._run(request) for request in pickle.loads(batch)][-1]
+
+    def _run(self, request: Request) -> Any:
         for key in request.forget:
             self._values.pop(key, None)
-        with single_threaded_blas():
-            if request.merge:
-                return self._fold(request, request.merge)
-            results = run_tasks(
-                lambda index, _: request.function(*self._arguments(request, request.pieces[index])),
-                len(request.pieces),
-                self._n_threads,
+        (function, args, keep_as, merge), pieces = pickle.loads(request.call), request.pieces
+        own = pickle.loads(request.own_values)
+
+        def call(piece: int, *first: Any) -> Any:
+            values = (
+                self._values[arg.key][piece]
+                if type(arg) is Held
+                else own[arg.position][piece]
+                if type(arg) is Own
+                else arg
+                for arg in args
             )
-        if request.keep_as is None:
+            return function(*first, *values)
+
+        if merge:
+            n_lanes = min(self._n_threads, len(pieces))
+
+            def run_lane(lane: int, _: int) -> Any:
+                return functools.reduce(lambda so_far, piece: call(piece, so_far), pieces[lane::n_lanes], None)
+
+            return functools.reduce(merge, run_tasks(run_lane, n_lanes, n_lanes))
+        results = run_tasks(lambda index, _: call(pieces[index]), len(pieces), self._n_threads)
+        if keep_as is None:
             return results
-        self._values[request.keep_as] = dict(zip(request.pieces, results, strict=True))
+        self._values[keep_as] = dict(zip(pieces, results, strict=True))
         return None
-
-    def _arguments(self, request: Request, piece: int) -> list[Any]:
-        return [
-            self._values[arg.key][piece] if type(arg) is Held else arg.values[piece] if type(arg) is Own else arg
-            for arg in request.args
-        ]
-
-    def _fold(self, request: Request, merge: Callable[[Any, Any], Any]) -> Any:
-        n_lanes = min(self._n_threads, len(request.pieces))
-
-        def run_lane(lane: int, _: int) -> Any:
-            so_far = None
-            for piece in request.pieces[lane::n_lanes]:
-                so_far = request.function(so_far, *self._arguments(request, piece))
-            return so_far
-
-        return functools.reduce(merge, run_tasks(run_lane, n_lanes, n_lanes))

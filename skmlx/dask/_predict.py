@@ -1,6 +1,8 @@
 """Any fitted model's answers, partition by partition."""
 
+import contextlib
 import copy
+import warnings
 from typing import Any
 
 import dask
@@ -8,10 +10,9 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from skmlx.dask._tables import blocks_of, by_rows, rows_between
+from skmlx.dask._tables import blocks_of, by_rows, is_spread, rows_between
 
 _METHODS = (
     "predict",
@@ -42,7 +43,7 @@ def predict(model: Any, X: Any, method: str = "predict") -> Any:
     A Dask array for an array. For a frame, a series or frame with its index, whose columns are the classes, the names
     of the transformed features, or numbers.
     """
-    if not dask.is_dask_collection(X):
+    if not is_spread(X):
         raise TypeError(f"X must be a Dask array or data frame, got {type(X).__name__}. For local data, call {method}.")
     if method not in _METHODS:
         raise ValueError(f"method must answer row by row, as one of {_METHODS}, got {method!r}.")
@@ -60,25 +61,45 @@ class _Answerer:
     def __init__(self, model: Any, method: str, X: Any) -> None:
         self._call = getattr(model, method)
         try:  # a made-up row gives the type and width of the answer, unless the model needs a real one
-            answer = self._call(_made_up_row(X, np.nan if get_tags(model).input_tags.allow_nan else 0))
-        except (AttributeError, TypeError, ValueError):
+            with warnings.catch_warnings(action="ignore"):
+                answer = self._call(_made_up_row(X))
+        except Exception:
             answer = self._call(_first_row(X))
+        if isinstance(answer, list):
+            raise TypeError(f"{method} gives a list with a table for each target, which no Dask collection can hold.")
         self.nothing = _as_array(answer)[:0]
-        self._labels = None
-        if method == "transform" and hasattr(model, "get_feature_names_out"):
-            self._labels = model.get_feature_names_out()
-        elif method not in ("predict", "apply") and self.nothing.shape[1:] == (len(getattr(model, "classes_", ())),):
-            self._labels = model.classes_
+        self._empty_frame = answer[:0] if isinstance(answer, pd.DataFrame) else None
+        self._labels = _column_labels(model, method, self.nothing.shape[1:])
 
     def array(self, rows: Any) -> Any:
         return _as_array(self._call(rows)) if rows.shape[0] else self.nothing
 
     def frame(self, rows: Any) -> Any:
+        if self._empty_frame is not None:  # whose columns keep their own types
+            return (self._call(rows) if len(rows) else self._empty_frame).set_axis(rows.index)
         if sparse.issparse(answer := self.array(rows)) or answer.ndim > 2:
             raise TypeError("This answer is sparse or has over two axes, so X must be an array: X.to_dask_array().")
+        dtype = object if answer.dtype.kind in "UO" else None  # or pandas would infer one for each partition
         if answer.ndim == 1:
-            return pd.Series(answer, rows.index, dtype=self.nothing.dtype if answer.dtype.kind != "U" else object)
-        return pd.DataFrame(answer, rows.index, self._labels)
+            return pd.Series(answer, rows.index, dtype)
+        return pd.DataFrame(answer, rows.index, self._labels, dtype)
+
+
+def _column_labels(model: Any, method: str, row_shape: tuple[int, ...]) -> Any:
+    labels: Any = ()
+    if method == "transform":
+        with contextlib.suppress(AttributeError, ValueError):  # a pipeline has the method even if a step lacks it
+            labels = model.get_feature_names_out()
+    elif method.endswith("proba") or (method == "decision_function" and not _scores_pairs(model)):
+        labels = getattr(model, "classes_", ())
+    return labels if isinstance(labels, np.ndarray) and labels.shape == row_shape else None
+
+
+def _scores_pairs(model: Any) -> bool:
+    """Three classes make three pairs, so the width does not tell."""
+    return any(
+        name.endswith("decision_function_shape") and value == "ovo" for name, value in model.get_params().items()
+    )
 
 
 def _as_array(answer: Any) -> Any:
@@ -95,11 +116,10 @@ def _answer_partition(rows: Any, answerer: _Answerer) -> Any:
     return answerer.frame(rows)
 
 
-def _made_up_row(X: Any, value: float) -> Any:
+def _made_up_row(X: Any) -> Any:
     if not isinstance(X, da.Array):
-        is_narrow = set(X.dtypes) == {np.dtype(np.float32)}
-        return pd.DataFrame(value, [0], X.columns, np.float32 if is_narrow else np.float64)
-    row = np.full((1, *X.shape[1:]), value, np.float32 if X.dtype == np.float32 else np.float64)
+        return X._meta_nonempty.iloc[:1]
+    row = np.ones((1, *X.shape[1:]), X.dtype)
     return type(X._meta)(row) if sparse.issparse(X._meta) else row
 
 

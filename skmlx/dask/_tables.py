@@ -2,6 +2,10 @@
 
 from typing import Any, NamedTuple
 
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -16,7 +20,15 @@ class Outline(NamedTuple):
 
 def as_partition(table: Any) -> Any:
     """A table that the client holds, such as a list of targets."""
-    return table if is_frame(table) or sparse.issparse(table) or isinstance(table, pd.Series) else np.asanyarray(table)
+    if sparse.issparse(table) or isinstance(table, pd.Series | pd.DataFrame):
+        return table
+    return nw.from_native(table, eager_only=True).to_pandas() if is_frame(table) else np.asanyarray(table)
+
+
+def is_spread(table: Any) -> bool:
+    if dask.is_dask_collection(table) and not isinstance(table, da.Array | dd.DataFrame | dd.Series):
+        raise TypeError(f"Tables on a cluster must be Dask arrays, data frames or series, not {type(table).__name__}.")
+    return dask.is_dask_collection(table)
 
 
 def outline(part: Any) -> Outline:
@@ -49,7 +61,7 @@ def joined(parts: list[Any]) -> Any:
 
 def by_rows(table: Any) -> Any:
     """A Dask collection whose every partition has all the columns."""
-    return table.rechunk(dict.fromkeys(range(1, table.ndim), -1)) if hasattr(table, "chunks") else table
+    return table.rechunk(dict.fromkeys(range(1, table.ndim), -1)) if isinstance(table, da.Array) else table
 
 
 def blocks_of(table: Any) -> list[Any]:

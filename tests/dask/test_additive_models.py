@@ -180,6 +180,11 @@ def test_offsets_cost_no_digits(fit_both, model):
     fit_both(model, X, y, rtol=1e-5)
 
 
+def test_a_timestamp_does_not_blur_the_noise_of_sparse_pca(fit_both):
+    X = np.c_[thinned(problem(PCA())[0], 0.3).toarray(), np.linspace(1.7e9, 2e9, 300)]
+    fit_both(PCA(1, random_state=0), sparse.csr_array(X))
+
+
 def test_nearly_dependent_columns_are_refined_across_pieces(spread):
     X = np.vander(np.arange(1.0, 61), 8)[:, :-1]
     found = skmlx.dask.fit(LinearRegression(), spread(X, [1, 25]), X.sum(axis=1) + 1)
@@ -288,8 +293,9 @@ def test_what_is_refused(spread, monkeypatch):
             skmlx.dask.fit(model, spread(X, []), y)
     with pytest.raises(ValueError, match="Pass the centres"):
         skmlx.dask.fit(KMeans(2, init=lambda X, k, random_state: X[:k]), spread(X, []))
-    with pytest.raises(ValueError, match="too small for float64"):
-        skmlx.dask.fit(KMeans(2), spread(X * 1e-160, [100]))
+    for model in KMeans(2), PCA():
+        with pytest.raises(ValueError, match="too small for float64"):
+            skmlx.dask.fit(model, spread(X[:3] * 1e-160, [1, 2]))
     with pytest.raises(ValueError, match="Cannot center sparse"):
         skmlx.dask.fit(StandardScaler(), spread(thinned(X, 0.5), []))
     monkeypatch.setattr(proximal_newton, "LARGEST_GRAM", 2)

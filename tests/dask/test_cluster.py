@@ -7,21 +7,28 @@ import subprocess
 import sys
 import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import joblib
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 from sklearn import ensemble as sklearn_ensemble
 from sklearn import model_selection as sklearn_selection
+from sklearn.callback import ScoringMonitor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 import skmlx.dask
 from skmlx import model_selection
+from skmlx._runtime.remote import ByPiece, each, only, total
+from skmlx.dask._cluster import ActorCluster
+from skmlx.dask._placement import place
 from skmlx.ensemble import HistGradientBoostingClassifier, RandomForestRegressor, XGBRegressor
 from skmlx.neighbors import KNeighborsClassifier
 from tests.dask.conftest import start_cluster
@@ -40,7 +47,15 @@ def booster(**parameters):
 def test_targets_are_matched_by_position_however_they_are_held(client, table):
     X, y = table
     expected, frame = booster().fit(X, y).predict(X), dd.from_pandas(pd.DataFrame({"y": y}), 7)
-    for targets in (y, y.tolist(), pd.Series(y, index=-np.arange(3000)), da.from_array(y, 70), frame.y, frame):
+    for targets in (
+        y,
+        y.tolist(),
+        pd.Series(y, index=-np.arange(3000)),
+        da.from_array(y, 70),
+        frame.y,
+        frame,
+        pl.DataFrame({"y": y}),
+    ):
         found = skmlx.dask.fit(booster(), da.from_array(X, (1100, 3)), targets)
         np.testing.assert_array_equal(found.predict(X), expected)
 
@@ -76,6 +91,7 @@ def test_bad_input_is_named_and_leaves_the_estimator_alone(client, spread, table
     )
     for error, words, arguments in [
         (TypeError, "must be a Dask array", (X, y)),
+        (TypeError, "not Delayed", (lazy, dask.delayed(y))),
         (ValueError, "inconsistent numbers of samples", (lazy, y[1:])),
         (ValueError, "requires y", (lazy, None)),
         (ValueError, "y contains NaN", (lazy, np.append(y[1:], np.nan))),
@@ -89,6 +105,51 @@ def test_bad_input_is_named_and_leaves_the_estimator_alone(client, spread, table
             skmlx.dask.fit(model, *arguments)
     with pytest.raises(NotFittedError):
         check_is_fitted(model)
+
+
+def test_bad_labels_are_named(spread, table):
+    X, words = spread(table[0], [1500]), pd.Series(["a", "b"] * 1500)
+    mixed = dd.from_delayed([dask.delayed(words[:1500] == "a"), dask.delayed(words[1500:])], verify_meta=False)
+    for y, message in (dd.from_pandas(words.astype(object).shift(), 2), "missing labels"), (mixed, "label type"):
+        with pytest.raises(ValueError, match=message):
+            skmlx.dask.fit(HistGradientBoostingClassifier(), X, y)
+
+
+def test_a_callback_that_needs_the_rows_is_refused(client, table):
+    with pytest.raises(ValueError, match="ScoringMonitor asks for X or y"):
+        skmlx.dask.fit(booster().set_callbacks(ScoringMonitor(scoring="r2")), da.from_array(table[0]), table[1])
+
+
+def test_a_column_may_be_named_like_an_attribute_of_arrays(client, table):
+    X, y = pd.DataFrame(table[0], columns=["chunks", "ndim", "dtype", "shape"]), table[1]
+    found = skmlx.dask.fit(booster(), lazy := dd.from_pandas(X, 3), y)
+    np.testing.assert_array_equal(skmlx.dask.predict(found, lazy).compute(), booster().fit(X, y).predict(X))
+
+
+def test_fits_may_overlap_and_use_a_client_that_is_not_the_default(client, table):
+    X, y = table
+
+    def fit(client):
+        with client.as_current():
+            return skmlx.dask.fit(booster(), client.persist(da.from_array(X, 700)), y).predict(X)
+
+    threads_only = LocalCluster(n_workers=2, processes=False, dashboard_address="127.0.0.1:0")
+    with threads_only, Client(threads_only, set_as_default=False) as other, ThreadPoolExecutor(3) as pool:
+        for found in pool.map(fit, [client, client, other]):
+            np.testing.assert_array_equal(found, booster().fit(X, y).predict(X))
+
+
+def test_steps_without_an_answer_wait_for_the_next_question(client, spread):
+    cluster = ActorCluster(client, place(client, {"X": spread(np.arange(6), [2])}, [["X"]], most_threads=2))
+    X, factor = cluster.table("X"), np.array(10)
+    scaled = each(np.add, each(np.multiply, X, factor), ByPiece([factor, 0]))
+    factor += 1  # too late to count
+    assert total(np.sum, scaled) == 170
+    assert set(cluster._n_batches.values()) == {1}
+    each(lambda part: part[3], X)  # which fails on the piece that the question leaves out
+    with pytest.raises(IndexError):
+        total(np.sum, only(X, [False, True]))
+    cluster.close()
 
 
 class OwnFit(XGBRegressor):

@@ -4,9 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import Binarizer, FunctionTransformer, OneHotEncoder
+from sklearn.svm import SVC
 
 import skmlx.dask
 from skmlx.ensemble import XGBClassifier
@@ -57,6 +60,27 @@ def test_a_pipeline_that_needs_a_real_row(client, table):
     assert skmlx.dask.predict(model, dd.from_pandas(X, 4)).compute().tolist() == model.predict(X).tolist()
 
 
+def test_the_types_that_are_promised_are_those_of_the_answer(spread, table):
+    counts = (10 * table[0]).astype(np.int32)
+    lazy = skmlx.dask.predict(Binarizer().fit(counts), spread(counts, CUTS), "transform")
+    assert lazy.dtype == lazy.compute().dtype == np.int32
+    X = pd.DataFrame({"size": table[0][:, 0], "count": counts[:, 1], "level": table[1]})
+    model = make_column_transformer((StandardScaler(), ["size"]), remainder="passthrough")
+    expected = model.set_output(transform="pandas").fit_transform(X)
+    lazy = skmlx.dask.predict(model, spread(X, CUTS), "transform")
+    pd.testing.assert_frame_equal(lazy.compute(), expected, check_dtype=False)
+    assert lazy.dtypes.tolist()[:2] == lazy.compute().dtypes.tolist()[:2] == [np.float64, np.int32]
+
+
+def test_columns_are_numbered_if_no_names_fit(spread, table):
+    X = pd.DataFrame(table[0], columns=list("abc"))
+    pairs = make_pipeline(SVC(decision_function_shape="ovo")).fit(X, table[1])
+    unnamed = make_pipeline(FunctionTransformer(np.asarray), StandardScaler()).fit(X)
+    for model, method in (pairs, "decision_function"), (unnamed, "transform"):
+        found = skmlx.dask.predict(model, spread(X, CUTS), method).compute()
+        pd.testing.assert_frame_equal(found, pd.DataFrame(getattr(model, method)(X)))
+
+
 def test_it_is_lazy_and_keeps_the_model_as_it_stood(client, table):
     (X, y), model = table, LogisticRegression().fit(*table)
     unreadable = da.from_array(X, 30).map_blocks(lambda block: 1 / 0, meta=X[:0])
@@ -78,3 +102,5 @@ def test_mistakes_are_reported_at_once(client, table):
         skmlx.dask.predict(model, X[:, :2])
     with pytest.raises(TypeError, match="must be a Dask array"):
         skmlx.dask.predict(model, table[0])
+    with pytest.raises(TypeError, match="a table for each target"):
+        skmlx.dask.predict(KNeighborsClassifier().fit(table[0], table[0] > 0), X, "predict_proba")

@@ -10,10 +10,11 @@ from skmlx._engines.kmeans.dense import DensePoints
 from skmlx._engines.kmeans.draws import share_out
 from skmlx._engines.kmeans.seeding import CpuSeeding
 from skmlx._engines.kmeans.sparse import SparsePoints
+from skmlx._engines.scaling.corners import corners
 from skmlx._engines.scaling.moments import column_moments
 from skmlx._engines.scaling.pooled import pooled
 from skmlx._runtime.jit import Array
-from skmlx._runtime.remote import Remote, collect, each, gather, is_sparse, rows_at, starts
+from skmlx._runtime.remote import Remote, collect, each, is_sparse, rows_at, starts
 
 _SAMPLE_ROWS = 256  # for the grid, which changes only speed and rounding
 
@@ -55,14 +56,7 @@ class RemotePoints:
         return float(pooled(column_moments, self._X, None, 1).squares.mean() / self.shape[0])
 
     def corners(self) -> Any:
-        """A few rows with the same least and greatest value in each column."""
-
-        def corners(X: Any) -> Any:
-            return (sparse.vstack if sparse.issparse(X) else np.vstack)(
-                [X.min(axis=0).reshape(1, -1), X.max(axis=0).reshape(1, -1)]
-            )
-
-        return gather(corners, self._X)
+        return corners(self._X)
 
     def seeding(self) -> "_RemoteSeeding":
         return _RemoteSeeding(each(lambda own: own.seeding(), self.pieces))
