@@ -17,6 +17,13 @@ from skmlx.density._base import BaseDensity
 _MOST_BINS = 2**20
 
 
+def _checked_limits(limits: Any, n_features: int) -> Array:
+    limits = np.atleast_2d(np.asarray(limits, np.float64))
+    if limits.shape != (n_features, 2) or not (np.isfinite(np.diff(limits)) & (np.diff(limits) > 0)).all():
+        raise ValueError(f"range must hold {n_features} pairs (low, high), with low < high a finite way apart.")
+    return limits
+
+
 class HistogramDensity(BaseDensity):
     """A histogram in any number of dimensions, which stores only the cells that hold rows.
 
@@ -72,14 +79,16 @@ class HistogramDensity(BaseDensity):
         weights = check_weights(sample_weight, X)
         X, weights = (X, np.ones(len(X))) if weights is None else (X[weights > 0], weights[weights > 0])
         self._drop_cached()
-        limits, n_bins = self._grid(X, weights)
+        limits = None if self.range is None else _checked_limits(self.range, X.shape[1])
+        if limits is not None:
+            inside = ((limits[:, 0] <= X) & (limits[:, 1] >= X)).all(axis=1)
+            if not inside.any():
+                raise ValueError("No row of X lies within `range`.")
+            X, weights = X[inside], weights[inside]
+        limits, n_bins = self._grid(X, weights, limits)
         # Bins narrower than the spacing of floats would have no width.
         self.bin_edges_ = list(map(np.unique, map(np.linspace, *limits.T, n_bins + 1)))
-        cells, inside = locate(X, self.bin_edges_, thread_count(self.n_jobs))
-        if not inside.any():
-            raise ValueError("No row of X lies within `range`.")
-        if not inside.all():
-            cells, weights = cells[inside], weights[inside]
+        cells, _ = locate(X, self.bin_edges_, thread_count(self.n_jobs))
         numbers = CellNumbers(cells, self.bin_edges_).numbers
         self.counts_ = np.bincount(numbers, weights)
         examples = np.empty(len(self.counts_), np.intp)
@@ -87,11 +96,13 @@ class HistogramDensity(BaseDensity):
         self.cells_ = cells.take(examples, axis=0)
         return self
 
-    def _grid(self, X: Array, weights: Array) -> tuple[Array, Array]:
+    def _grid(self, X: Array, weights: Array, limits: Array | None) -> tuple[Array, Array]:
         """Each feature's lowest and highest edge, and its number of bins."""
         columns = np.array(X.T, np.float64, order="C")
-        extremes = np.column_stack([columns.min(axis=1), columns.max(axis=1)])
-        limits = self._limits(extremes)
+        lows, highs = columns.min(axis=1), columns.max(axis=1)
+        if limits is None:
+            room = np.where(lows == highs, np.maximum(0.5, np.spacing(np.abs(lows))), 0)
+            limits = _checked_limits(np.column_stack([lows - room, highs + room]), len(columns))
         if not isinstance(self.bins, str):
             return limits, self._given_bins(len(columns))
         columns -= limits[:, :1]
@@ -99,18 +110,7 @@ class HistogramDensity(BaseDensity):
         columns -= np.einsum("ij,j", columns, shares := weights / weights.sum())[:, None]
         widths = 3.5 * np.sqrt(np.einsum("ij,j", np.square(columns, out=columns), shares))
         widths *= weights.sum() ** (-1 / (len(columns) + 2))
-        return limits, np.ceil(1 / np.where(np.less(*extremes.T), widths.clip(1 / _MOST_BINS), 1)).astype(int)
-
-    def _limits(self, extremes: Array) -> Array:
-        if self.range is None:
-            limits = extremes.copy()
-            constant = limits[:, 0] == limits[:, 1]
-            limits[constant] += np.maximum(0.5, np.spacing(np.abs(limits[constant]))) * [-1, 1]
-        else:
-            limits = np.atleast_2d(np.asarray(self.range, np.float64))
-        if limits.shape != extremes.shape or not (np.isfinite(np.diff(limits)) & (np.diff(limits) > 0)).all():
-            raise ValueError(f"range must hold {len(extremes)} pairs (low, high), with low < high a finite way apart.")
-        return limits
+        return limits, np.ceil(1 / np.where(lows < highs, widths.clip(1 / _MOST_BINS), 1)).astype(int)
 
     def _given_bins(self, n_features: int) -> Array:
         n_bins = np.full(n_features, self.bins) if np.ndim(self.bins) == 0 else np.asarray(self.bins)

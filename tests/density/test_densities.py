@@ -27,6 +27,13 @@ def test_empty_cells_and_outsiders_get_the_pseudo_count():
     assert np.exp(model.score_samples([[1], [3], [8], [-1], [1e300]])) == pytest.approx([0.25, 0.05, 0.15, 0.05, 0.05])
 
 
+@pytest.mark.parametrize("outlier", [50, 1e200])
+def test_rows_out_of_range_do_not_widen_the_bins(outlier, rng):
+    X = rng.random((500, 1))
+    (edges,) = HistogramDensity(range=(0, 1)).fit(np.vstack([X, [outlier]])).bin_edges_
+    assert len(edges) - 1 == np.ceil(500 ** (1 / 3) / (3.5 * X.std()))
+
+
 def test_more_cells_than_an_integer_can_number(rng):
     X = np.repeat(rng.normal(size=(50, 40)), 2, axis=0)
     model = HistogramDensity(1000).fit(X)
