@@ -44,6 +44,13 @@ def test_offsets_and_mixed_scales(linkage, rng):
     assert_same_tree(tree(X, linkage), hierarchy.linkage(X, linkage), rtol=1e-6)  # means round as the rows did
 
 
+@pytest.mark.parametrize("linkage", ["ward", "centroid"])
+@pytest.mark.parametrize("outlier", [1e6, 1e21, 1e60])
+def test_an_outlier_hides_no_merge(linkage, outlier, rng):
+    X = np.vstack([rng.normal(size=(200, 5)), np.full(5, outlier)])
+    assert_same_tree(tree(X, linkage), hierarchy.linkage(X, linkage))
+
+
 @given(st.sampled_from(LINKAGES), st.integers(2, 14), st.booleans(), st.integers(0, 2**32))
 def test_each_merge_is_of_a_nearest_pair_despite_ties(linkage, n_rows, as_graph, seed):
     X = np.random.default_rng(seed).integers(0, 3, (n_rows, 2)).astype(float)

@@ -3,10 +3,11 @@
 A search reads float32 copies of the means, and measures in float64 those that it cannot rule out.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from skmlx._engines.distances.origin import central_row
 from skmlx._engines.hierarchy.merges import WORK_PER_CALL, Queue, front, new_queue, record, replay, requeue
 from skmlx._engines.hierarchy.space import require_finite
 from skmlx._math.distances import quick_squared_distance
@@ -15,8 +16,10 @@ from skmlx._runtime.intrinsics import trailing_zeros
 from skmlx._runtime.jit import Array, helper, inline, kernel
 from skmlx._runtime.threads import run_chunks
 
-_WIDTH = 32
-_FLOAT32_ROUNDING = 2.0**-24
+_WIDTH, _RUN = 32, 512  # slots in a panel, and slots that are screened before any is measured
+_ONE = np.uint64(1)
+_LANE_NUMBERS = np.arange(_WIDTH, dtype=np.int32)
+_FLOAT32_ROUNDING, _UNDERFLOW = 2.0**-24, 2.0**-50
 
 
 class Clusters(NamedTuple):
@@ -33,7 +36,7 @@ def singletons(X: Array, is_ward: bool) -> Clusters:
     n_rows, n_features = X.shape
     means = np.zeros((2 * n_rows - 1, n_features))
     # A value from the data as the origin and a power of two as the unit keep whole numbers, and their ties, exact.
-    np.subtract(X, np.quantile(X[:: 1 + n_rows // 256], 0.5, axis=0, method="lower"), out=means[:n_rows])
+    np.subtract(X, central_row(X), out=means[:n_rows])
     unit = float(np.ldexp(1.0, np.frexp(require_finite(np.abs(means[:n_rows]).max() * 2 * n_features**0.5))[1] - 1))
     means[:n_rows] /= unit
     return Clusters(means, np.ones(len(means)), np.full(len(means), 0.5), is_ward, unit)
@@ -83,34 +86,68 @@ def _place(clusters: Clusters, screen: _Screen, node: int, slot: int) -> None:
     screen.ease[slot], screen.nodes[slot], screen.slots[node] = clusters.ease[node], node, slot
 
 
-@helper
-def _search(clusters: Clusters, screen: _Screen, node: int, query: Array) -> tuple[float, int]:
-    """The least cost of a merge with an older node, and that node."""
-    n_features, own_slot = len(query), screen.slots[node]
-    for feature in range(n_features):
-        query[feature] = clusters.means[node, feature]
-    # Rounding moves each mean by up to one float32 step of the unit ball, and each operation adds a relative error.
-    slack = 4 * _FLOAT32_ROUNDING / np.sqrt(clusters.ease[node])
-    margin = (1 + 2 * _FLOAT32_ROUNDING) ** (n_features + 8)
-    own_ease = simd.splat(screen.ease[own_slot], _WIDTH)
-    least, nearest, limit = np.inf, node, np.float32(np.inf)
-    for first in range(0, own_slot, _WIDTH):
+@helper(reorder=True)
+def _round_query(mean: Array, query: Array) -> float:
+    """Write the mean in float32, and return its length."""
+    total = 0.0
+    for feature in range(len(query)):
+        query[feature] = mean[feature]
+        total += mean[feature] * mean[feature]
+    return np.sqrt(total)
+
+
+@inline
+def _widened(cost: float, slack: float, margin: float) -> np.float32:
+    """The most that a cost can be in float32, given its value in float64; or the other way round."""
+    return np.float32((np.sqrt(cost) + slack) ** 2 * margin)
+
+
+@inline
+def _screen_run(screen: _Screen, query: Array, own_slot: int, start: int, limit: np.float32, costs: Array) -> Any:
+    """Write the costs of those of a run's panels that have any within the limit. Returns their bits and the least."""
+    own_ease, unknown = simd.splat(screen.ease[own_slot], _WIDTH), simd.splat(np.float32(np.nan), _WIDTH)
+    written, lowest = np.uint64(0), simd.splat(np.float32(np.inf), _WIDTH)
+    for first in range(start, min(start + _RUN, own_slot), _WIDTH):
         squares = simd.splat(np.float32(0), _WIDTH)
-        for feature in range(n_features):
-            values = simd.load(screen.panels, first * n_features + feature * _WIDTH, _WIDTH)
+        for feature in range(len(query)):
+            values = simd.load(screen.panels, first * len(query) + feature * _WIDTH, _WIDTH)
             gaps = values - simd.splat(query[feature], _WIDTH)
             squares = simd.multiply_add(gaps, gaps, squares)
-        hits = simd.mask_bits(squares <= simd.splat(limit, _WIDTH) * (own_ease + simd.load(screen.ease, first, _WIDTH)))
-        while hits:
-            slot = first + trailing_zeros(hits)
-            hits &= hits - np.uint64(1)
-            if slot < own_slot:
-                exact = cost(clusters, node, screen.nodes[slot])
+        ease = own_ease + simd.load(screen.ease, first, _WIDTH)
+        if simd.mask_bits(squares <= simd.splat(limit, _WIDTH) * ease):
+            is_older = simd.load(_LANE_NUMBERS, 0, _WIDTH) < simd.splat(np.int32(own_slot - first), _WIDTH)
+            found = simd.where(is_older, squares / ease, unknown)
+            simd.store(costs, first - start, found)
+            written, lowest = written | _ONE << np.uint64((first - start) // _WIDTH), simd.minimum(found, lowest)
+    return written, simd.min_lanes(lowest)
+
+
+@helper
+def _search(clusters: Clusters, screen: _Screen, node: int, scratch: Array) -> tuple[float, int]:
+    """The least cost of a merge with an older node, and that node."""
+    costs, query = scratch[:_RUN], scratch[_RUN:]
+    # Rounding moves each mean by a float32 step of its length, which is at most the query's plus their distance.
+    # That distance and each operation add relative errors.
+    length = _round_query(clusters.means[node], query)
+    slack = (4 * _FLOAT32_ROUNDING * length + _UNDERFLOW * len(query)) / np.sqrt(clusters.ease[node])
+    margin = 1 / max(0.0, 1 - 2 * _FLOAT32_ROUNDING * (len(query) + 12))
+    least, nearest, limit = np.inf, node, np.float32(np.inf)
+    for start in range(0, screen.slots[node], _RUN):
+        written, lowest = _screen_run(screen, query, screen.slots[node], start, limit, costs)
+        if written:
+            limit = min(limit, _widened(_widened(lowest, slack, margin), slack, margin))
+        while written:
+            first = trailing_zeros(written) * _WIDTH
+            written &= written - _ONE
+            hits = simd.mask_bits(simd.load(costs, first, _WIDTH) <= simd.splat(limit, _WIDTH))
+            while hits:
+                other = screen.nodes[start + first + trailing_zeros(hits)]
+                hits &= hits - _ONE
+                exact = cost(clusters, node, other)
                 if exact == 0:
-                    return exact, screen.nodes[slot]
+                    return exact, other
                 if exact < least:
-                    least, nearest = exact, screen.nodes[slot]
-                    limit = np.float32((np.sqrt(least) + slack) ** 2 * margin)
+                    least, nearest = exact, other
     return least, nearest
 
 
@@ -121,14 +158,14 @@ def _pack(clusters: Clusters, screen: _Screen, living: Array) -> None:
 
 
 @kernel
-def _bound_rows(clusters: Clusters, screen: _Screen, queue: Queue, query: Array, start: int, stop: int) -> None:
+def _bound_rows(clusters: Clusters, screen: _Screen, queue: Queue, scratch: Array, start: int, stop: int) -> None:
     for row in range(start, stop):
-        queue.bounds[row], queue.nearest[row] = _search(clusters, screen, row, query)
+        queue.bounds[row], queue.nearest[row] = _search(clusters, screen, row, scratch)
 
 
 @kernel
 def _advance(
-    clusters: Clusters, screen: _Screen, queue: Queue, query: Array, merges: Array, step: int, stop: int
+    clusters: Clusters, screen: _Screen, queue: Queue, scratch: Array, merges: Array, step: int, stop: int
 ) -> None:
     n_slots = len(merges) + 1 - step
     while step < stop:
@@ -138,7 +175,7 @@ def _advance(
             node = merge(clusters, queue, merges, step)
             _place(clusters, screen, node, n_slots)
             step, n_slots = step + 1, n_slots + 1
-        least, nearest = _search(clusters, screen, node, query)
+        least, nearest = _search(clusters, screen, node, scratch)
         requeue(queue, node, least, nearest)
 
 
@@ -160,13 +197,14 @@ def centroid_linkage(X: Array, is_ward: bool, n_threads: int) -> Array:
     queue, merges, screen = new_queue(2 * n_rows - 1), np.empty((n_rows - 1, 4)), _new_screen(clusters, n_rows, 0)
 
     def bound_rows(start: int, stop: int) -> None:
-        _bound_rows(clusters, screen, queue, np.empty(n_features, np.float32), start, stop)
+        _bound_rows(clusters, screen, queue, np.empty(_RUN + n_features, np.float32), start, stop)
 
     run_chunks(bound_rows, n_rows, 1 + WORK_PER_CALL // (16 * X.size), n_threads)
     replay(queue)
-    step, query = 0, np.empty(n_features, np.float32)
+    step, scratch = 0, np.empty(_RUN + n_features, np.float32)
+    fewest_steps = 16 + int(560 / (n_features + 2) ** 0.5)  # between packings: by then, empty slots cost as much
     while (n_living := n_rows - step) > 1:
-        n_steps = min(n_living - 1, 64 + min(n_living // 16, WORK_PER_CALL // (n_living * n_features)))
-        _advance(clusters, _new_screen(clusters, n_rows + step, n_steps), queue, query, merges, step, step + n_steps)
+        n_steps = min(n_living - 1, fewest_steps + min(n_living // 16, WORK_PER_CALL // (n_living * n_features)))
+        _advance(clusters, _new_screen(clusters, n_rows + step, n_steps), queue, scratch, merges, step, step + n_steps)
         step += n_steps
     return as_distances(clusters, merges)

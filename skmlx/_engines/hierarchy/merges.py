@@ -25,28 +25,26 @@ class Queue(NamedTuple):
 def new_queue(n_clusters: int) -> Queue:
     """All bounds are infinite. After writing to them directly, call `replay`."""
     size = 1 << (n_clusters - 1).bit_length()
-    return Queue(np.full(size, np.inf), np.zeros(size, np.int64), np.tile(np.arange(size), 2))
-
-
-@inline
-def _play(queue: Queue, match: int) -> None:
-    left, right = queue.winners[2 * match], queue.winners[2 * match + 1]
-    queue.winners[match] = select(queue.bounds[right] < queue.bounds[left], right, left)
+    return Queue(np.full(size, np.inf), np.zeros(size, np.int64), np.arange(2 * size) % size)
 
 
 @kernel
 def replay(queue: Queue) -> None:
     for match in range(len(queue.bounds) - 1, 0, -1):
-        _play(queue, match)
+        left, right = queue.winners[2 * match], queue.winners[2 * match + 1]
+        queue.winners[match] = select(queue.bounds[right] < queue.bounds[left], right, left)
 
 
 @helper
 def requeue(queue: Queue, cluster: int, bound: float, nearest: int) -> None:
     queue.bounds[cluster], queue.nearest[cluster] = bound, nearest
-    match = (len(queue.bounds) + cluster) >> 1
-    while match:
-        _play(queue, match)
-        match >>= 1
+    place, winner, one = np.uint64(len(queue.bounds) + cluster), np.int64(cluster), np.uint64(1)
+    while place > one:  # the winner stays in registers, so no match waits for the last one's store
+        rival = queue.winners[place ^ one]
+        other = queue.bounds[np.uint64(rival)]
+        winner = select((other < bound) | ((other == bound) & (rival < winner)), rival, winner)
+        bound, place = other if other < bound else bound, place >> one
+        queue.winners[place] = winner
 
 
 @inline
