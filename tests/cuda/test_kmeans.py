@@ -42,6 +42,8 @@ def test_what_the_gpu_cannot_do_is_refused(monkeypatch):
 
     with pytest.raises(ValueError, match="set device='cpu'"):
         KMeans(2, device="cuda").fit(sparse.eye_array(4))
+    with pytest.raises(ValueError, match="up to 65,536 clusters"):
+        KMeans(70_000, device="cuda").fit(np.zeros((70_000, 1)))
     monkeypatch.setattr(cuda, "free_bytes", lambda: 100)
     with pytest.raises(ValueError, match="GiB on the GPU"):
         KMeans(2, device="cuda").fit(np.eye(4))

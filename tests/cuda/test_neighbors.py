@@ -104,3 +104,11 @@ def test_results_come_back_where_the_input_lives(library, rng):
     assert_allclose(probabilities.tolist(), on_cpu.predict_proba(X))
     assert_array_equal(model.kneighbors()[1], on_cpu.kneighbors()[1])
     assert_array_equal(pickle.loads(pickle.dumps(model)).set_params(device="cpu").predict(X), on_cpu.predict(X))
+
+
+@pytest.mark.card_only
+def test_changing_a_device_array_after_the_fit_changes_nothing(rng):
+    X = rng.normal(size=(500, 4))
+    model = NearestNeighbors(device="cuda").fit(held := pytest.importorskip("cupy").asarray(X))
+    held[:] = 7
+    assert_array_equal(model.kneighbors(X)[1], nearest(powered_distances(X, X), 5)[1])
