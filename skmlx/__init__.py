@@ -4,7 +4,7 @@ from typing import Any
 
 from skmlx._patch import load_ipython_extension, patch_sklearn, unload_ipython_extension, unpatch_sklearn
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["load_ipython_extension", "patch_sklearn", "to_sklearn", "unload_ipython_extension", "unpatch_sklearn"]
 
 
