@@ -39,7 +39,7 @@ def _sorting_order(indptr: Array, indices: Array, order: Array) -> bool:
         columns, rank_sum = indices[start : indptr[row + 1]], 0
         n = len(columns)
         for i in range(n):
-            rank = np.int32(0)
+            rank = 0
             for j in range(0, n, 8):  # lanes past the row's end are not counted, and `indices` has room for them
                 is_less = simd.load(columns, j, 8) < simd.splat(columns[i], 8)
                 is_own = simd.load(_LANE_NUMBERS, 0, 8) < simd.splat(np.int32(n - j), 8)

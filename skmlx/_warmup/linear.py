@@ -19,5 +19,5 @@ def exercise() -> None:
                 LogisticRegression().fit(X, y > 0)
                 LinearSVC(multi_class="crammer_singer", max_iter=2).fit(X, y)
         Lasso(0.01).fit(by_column := np.asfortranarray(narrow, dtype), narrow[:, 0]).predict(by_column)
-        large = sparse.csr_array(np.ones((2**16, 40), dtype))  # for which a second thread fetches the rows
+        large = sparse.csr_array(np.ones((2**16, 66), dtype))  # for which a second thread fetches the rows
         SGDRegressor(max_iter=1, n_jobs=2).fit(large, np.zeros(2**16))

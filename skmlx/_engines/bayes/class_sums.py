@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skmlx._engines.linear.products import add_row
+from skmlx._engines.linear.single_rows import add_row
 from skmlx._engines.scaling.layout import rows_per_task
 from skmlx._engines.scaling.moments import Moments, merge
 from skmlx._math.rows import Rows, as_rows

@@ -19,6 +19,7 @@ from skmlx._runtime.jit import Array
 NOT_FINITE = "The dual coefficients or intercepts are not finite: the kernel overflows on values this large. Scale X."
 _WORKING_SET, _LARGE_WORKING_SET = 512, 1024  # the larger, once there have been two steps for each row
 _STEPS_PER_ROUND = 20_000  # a working set that needs more is ill-conditioned
+_STEPS_PER_ROW, _LEAST_PATIENCE = 40, 2000  # and so is a small one that needs more than these
 _STINT, _LEAST_SHRUNK = 400, 48  # a whole problem of more rows than this pauses now and then, to see if it can shrink
 _ROUND_PROGRESS = 0.1  # a round ends when it has cut the gap to this share
 _LEVEL_PROGRESS = 0.02  # and a shrunken problem, this
@@ -122,14 +123,15 @@ class _Solver:
         part = variables.take(padded)
         part.lower[len(working) :] = part.upper[len(working) :] = part.coefficients[len(working) :]
         matrix, epsilon = self._matrix(rows.take(padded)), self.settings.epsilon
-        most, n_steps = min(_STEPS_PER_ROUND, self.max_steps - self.n_steps), 0
+        patience = min(_STEPS_PER_ROUND, max(_STEPS_PER_ROW * len(working), _LEAST_PATIENCE))
+        most, n_steps = min(patience, self.max_steps - self.n_steps), 0
         pauses = self.settings.shrinking and len(working) == len(rows.which) > _LEAST_SHRUNK
         while n_steps < most:
             stint = min(most - n_steps, _STINT + n_steps // 2 if pauses else most)
             n_steps += (taken := descend(matrix, part, epsilon, tol, stint))
             if taken < stint or self._restless(*(side[: len(working)] for side in slopes(part, epsilon))) is not None:
                 break
-        if n_steps == _STEPS_PER_ROUND:
+        if n_steps == patience:
             settle_free(matrix, part, epsilon)
         self.n_steps += n_steps
         lengths = np.sqrt(np.abs(matrix.diagonal()))

@@ -32,6 +32,10 @@ class Cholesky:
         """The triangle whose Gram matrix this factorises."""
         return self._lower.T / self._scale.T
 
+    def inverse_root(self) -> Array:
+        """A triangle whose Gram matrix is the inverse."""
+        return lapack.dtrtri(self._lower, lower=True)[0] * self._scale.T
+
 
 def definite_cholesky(matrix: Array, ridge: float | Array = 0.0) -> Cholesky:
     """The factors of a matrix that may be singular, with the least jitter that makes it definite."""

@@ -1,12 +1,13 @@
-"""The leave-one-out residuals of ridge regression for many penalties, from one decomposition."""
+"""The leave-one-out residuals of ridge regression for many penalties, from one Gram matrix."""
 
 import numpy as np
 from scipy import linalg
 
-from skmlx._engines.linear.factors import triangle_of
+from skmlx._engines.linear.factors import Cholesky, triangle_of
 from skmlx._engines.linear.least_squares import LeastSquares
 from skmlx._runtime.jit import Array
 
+_MOST_FACTORED = 6  # alphas
 _RESOLVED = 1e-9  # the least penalty, over the largest eigenvalue, that an eigendecomposition resolves
 
 
@@ -40,6 +41,13 @@ def _from_columns(problem: LeastSquares, alphas: Array, use_svd: bool) -> Array:
     return out
 
 
+def _by_factors(problem: LeastSquares, constant: Array, alpha: float) -> Array:
+    """`_from_rows` for one alpha, at a tenth of the cost of eigenvectors."""
+    half, square = Cholesky(problem.gram() + np.outer(constant, constant), alpha).inverse_root(), constant @ constant
+    diagonal = np.einsum("ij,ij->j", half, half) - (constant**2 / square / (square + alpha) if square else 0.0)
+    return half.T @ (half @ problem.centred_targets()) / diagonal[:, None]
+
+
 def _from_rows(problem: LeastSquares, alphas: Array, use_svd: bool) -> Array:
     """A residual is the row's dual coefficient over its diagonal entry of the inverse Gram matrix."""
     gram = problem.gram()
@@ -49,6 +57,8 @@ def _from_rows(problem: LeastSquares, alphas: Array, use_svd: bool) -> Array:
         columns = np.column_stack([problem.centred_rows(), constant])
         axes, singular, _ = linalg.svd(triangle_of(columns.T).T, check_finite=False)
         squares, axes = np.pad(singular**2, (0, len(axes) - len(singular)))[::-1], axes[:, ::-1]
+    elif len(alphas) <= _MOST_FACTORED and alphas.min() >= _RESOLVED * gram.trace():
+        return np.stack([_by_factors(problem, constant, alpha) for alpha in alphas], axis=2)
     else:
         squares, axes = linalg.eigh(gram + np.outer(constant, constant), driver="evd", check_finite=False)
     if problem.centre:

@@ -11,6 +11,7 @@ from skmlx._runtime.jit import Array, kernel, readonly
 from skmlx._runtime.threads import run_chunks, thread_count
 
 _TASK_ENTRIES = 2**18
+_INDEX_TYPES, _VALUE_TYPES = {np.dtype("i4"), np.dtype("i8")}, {np.dtype("f4"), np.dtype("f8")}
 _STRIP = 1024  # rows, whose scores stay in the first cache
 
 
@@ -58,17 +59,16 @@ def sparse_products(X: Any, coef: Array, n_jobs: int | None) -> Array | None:
     """
     indptr, indices, data, n_rows, lines = X.indptr, X.indices, X.data, X.shape[0], coef.reshape(-1, X.shape[1])
     is_usual = (
-        indptr.dtype == indices.dtype in (np.int32, np.int64)
-        and data.dtype in (np.float64, np.float32)
-        and coef.dtype in (np.float64, np.float32)
+        indptr.dtype == indices.dtype in _INDEX_TYPES
+        and {data.dtype, coef.dtype} <= _VALUE_TYPES
         and indptr.shape == (n_rows + 1,)
         and data.shape == indices.shape == (data.size,)
-        and all(array.flags.c_contiguous and array.flags.aligned for array in (indptr, indices, data, lines))
+        and indptr.flags.aligned & indices.flags.aligned & data.flags.aligned & lines.flags.aligned
     )
     if not (is_usual and n_rows and indptr[0] == 0) or (len(lines) > 1 and len(data) > X.shape[1]):
         return None
     out = np.empty((n_rows, len(lines)), np.promote_types(data.dtype, coef.dtype))
-    arrays = map(readonly, (indptr, indices, data, lines))
+    arrays = map(readonly, map(np.ascontiguousarray, (indptr, indices, data, lines)))
     is_sound = all(_share_out(_sparse_scores, n_rows, 2 * len(data), n_jobs, *arrays, out))
     return (out if coef.ndim == 2 else out[:, 0]) if is_sound else None
 

@@ -25,33 +25,37 @@ def suits_rough_gram(design: Design, targets: Array, alphas: Array) -> bool:
 def refined_ridge(design: Design, y: Array, weights: Array | None, centre: bool, alpha: float) -> Array | None:
     """The coefficients of the `LeastSquares` problem, or None if they need its float64 Gram matrix."""
     try:
-        scatter = design.scatter(weights, rough=True)
+        scatter = design.scatter(weights, y[:, None], rough=True)
     except NonFiniteError:
         return None
-    scatter, weights = scatter if centre else scatter.about_zero(), np.ones(len(y)) if weights is None else weights
-    squares = scatter.matrix.diagonal()
-    is_live = squares > _LEAST_VARIANCE * max(scatter.mass, 1.0)
+    scatter = scatter if centre else scatter.about_zero()
+    gram, mean, level = scatter.matrix[:-1, :-1], scatter.mean[:-1, None], scatter.mean[-1]
+    is_live = gram.diagonal() > _LEAST_VARIANCE * max(scatter.mass, 1.0)
     if not is_live.any() or (design.X[:, ~is_live] != centre * design.X[0, ~is_live]).any():
         return None
-    if (factors := Cholesky(scatter.matrix, alpha)).condition() > _MOST_CONDITION:
+    if (factors := Cholesky(gram, alpha)).condition() > _MOST_CONDITION:
         return None
-    # In float64, since an error in the means would move the point at which the steps vanish.
-    sums = design.correlate(weights[:, None])[:, 0]
-    mean, level = centre * sums[:-1] / sums[-1], centre * (weights @ y) / sums[-1]
 
     def respond(scores: Array, first: int, total: Array) -> float:
         rows = slice(first, first + len(scores))
-        scores[:, 0] = (y[rows] - level - scores[:, 0]) * weights[rows]
+        scores[:, 0] = (y[rows] - level - scores[:, 0]) * (1.0 if weights is None else weights[rows])
         total += scores.sum()
         return 0.0
 
-    coef, norms, previous = np.zeros((design.n_columns + 1, 1)), np.sqrt(squares.clip(0))[:, None], np.inf
-    while True:
-        pull = design.sweep(coef, respond)[1]
-        step = factors.solve(pull[:-1] - mean[:, None] * pull[-1] - alpha * coef[:-1]) * is_live[:, None]
+    coef, norms = np.zeros((design.n_columns + 1, 1)), np.sqrt(gram.diagonal().clip(0))[:, None]
+
+    def advance(pull: Array, shift: Array | float) -> float:
+        step = factors.solve(pull) * is_live[:, None]
         coef[:-1] += step
-        coef[-1] = -mean @ coef[:-1]
-        if not (length := np.abs(norms * step).max()) < _SLOWEST_PROGRESS * previous:
+        coef[-1] += shift - np.vdot(mean, step)
+        return np.abs(norms * step).max()
+
+    advance(scatter.matrix[:-1, -1:], 0.0)
+    previous = np.inf
+    while True:
+        sums = design.sweep(coef, respond)[1]
+        length = advance(sums[:-1] - mean * sums[-1] - alpha * coef[:-1], centre * sums[-1] / scatter.mass)
+        if not length < _SLOWEST_PROGRESS * previous:
             return None
         if length <= _LAST_STEP * np.abs(norms * coef[:-1]).max():
             coef[-1] += level

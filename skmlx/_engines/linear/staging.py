@@ -16,7 +16,7 @@ from skmlx._runtime.jit import Array, kernel, readonly
 from skmlx._runtime.threads import run_tasks
 
 _STAGE_ENTRIES = 2**19
-_PARTS = 16  # of a stage, so that the thread which took the steps can help to finish it
+_PARTS = 8  # of a stage, so that the thread which took the steps can help to finish it
 
 
 @kernel
@@ -42,7 +42,7 @@ class Staging:
 
     @staticmethod
     def pays(design: Design, batch_size: int) -> bool:
-        is_past_cache = design.is_sparse and design.n_entries > 4 * _STAGE_ENTRIES
+        is_past_cache = design.is_sparse and design.n_entries > 8 * _STAGE_ENTRIES
         return is_past_cache and batch_size * design.n_entries < _STAGE_ENTRIES * design.n_rows
 
     def _plan(self, order: Array) -> tuple[Csr, Array, list[Callable[[], object]]]:
