@@ -17,6 +17,7 @@ from skmlx._runtime.remote import Remote
 
 SUSPECT_VARIANCE = 1e-200  # above it, squares are far from underflow
 _EXACT, _SAMPLE = 2**53, 256
+_MOST_MERGED = 0.01  # of the distinct values; a few events of a log within 256 ns of each other are mere rounding
 
 
 def finite_result(estimator: Any, result: Array, X: Any = None) -> Array:
@@ -49,7 +50,7 @@ def _integers(given: Any, j: int) -> tuple[Any, Array]:
 
 
 def refuse_merged_integers(given: Any, X: Any) -> None:
-    """Raise if distinct integers in a column of `given` became equal in X, its checked matrix."""
+    """Raise if many distinct integers in a column of `given` became equal in X, its checked matrix."""
     dtype = getattr(given, "dtype", None)
     if isinstance(dtype, np.dtype) and (dtype.kind not in "iuO" or dtype.itemsize < 8):
         return
@@ -63,9 +64,9 @@ def refuse_merged_integers(given: Any, X: Any) -> None:
         return
     for j in suspects:
         name, integers = _integers(given, int(j))
-        integers = np.sort(integers)
+        integers = np.unique(integers)
         rounded = integers.astype(np.float64)
-        if len(merged := np.flatnonzero((rounded[1:] == rounded[:-1]) & (integers[1:] != integers[:-1]))):
+        if len(merged := np.flatnonzero(rounded[1:] == rounded[:-1])) > _MOST_MERGED * len(integers):
             raise ValueError(
                 f"Column {name!r} has integers beyond 2**53 that float64 cannot tell apart, such as "
                 f"{integers[merged[0]]} and {integers[merged[0] + 1]}. Subtract an origin or use a coarser unit, or "

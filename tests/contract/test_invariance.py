@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from skmlx.tree import DecisionTreeClassifier
 from tests.contract.probes import answers, assert_same, examples, without_units
 from tests.contract.registry import each_case
 
@@ -174,3 +175,10 @@ def test_the_algorithm_changes_nothing_even_among_ties(case):
     if "neighbours" in first:
         gaps = (np.abs(X[:, None] - X) ** case.prototype.p).sum(axis=2)
         assert_array_equal(first["neighbours"][:, 0], gaps.argmin(axis=1))
+
+
+def test_a_log_with_a_few_close_nanoseconds_is_accepted(rng):
+    times = 1_700_000_000 * 10**9 + rng.integers(86_400 * 10**9, size=1000)
+    times[1:4] = times[0] + np.arange(1, 4)
+    is_late = times > np.median(times)
+    assert DecisionTreeClassifier().fit(times[:, None], is_late).score(times[:, None], is_late) == 1
