@@ -9,7 +9,13 @@ from skmlx._engines.distances.blocks import LANES, fill_block
 from skmlx._engines.distances.origin import central_row
 from skmlx._engines.kmeans.dense_assignment import DenseAssignment, DenseCentres, new_share
 from skmlx._engines.kmeans.dense_seeding import DenseSeeding
-from skmlx._engines.kmeans.plain import PlainAssignment, PlainSeeding, refuse_not_finite, row_nanoseconds
+from skmlx._engines.kmeans.plain import (
+    PlainAssignment,
+    PlainSeeding,
+    nearest_centres,
+    refuse_not_finite,
+    row_nanoseconds,
+)
 from skmlx._engines.kmeans.seeding import rows_as_centres
 from skmlx._engines.kmeans.tasks import chunk_for
 from skmlx._engines.kmeans.totals import tally_on_cpu
@@ -38,14 +44,18 @@ def _own_distances(X: Array, centres: Array, labels: Array, out: Array, start: i
 
 
 class DensePoints:
-    def __init__(self, X: Array, weights: Array, n_threads: int) -> None:
+    def __init__(self, X: Array, weights: Array | None, n_threads: int) -> None:
         self._X, self.shape, self._n_threads = readonly(np.ascontiguousarray(X)), X.shape, n_threads
-        self.weights, self._chunk = readonly(weights), chunk_for(len(X), 3 + 0.3 * X.shape[1])
+        self._weights, self._chunk = weights, chunk_for(len(X), 3 + 0.3 * X.shape[1])
         self._n_rows_in_all = len(X)
 
     def join(self, grid: codes.Grid, n_rows_in_all: int) -> None:
         """Before any use, become one piece of more rows. Pieces must sum about one origin, and seed in one way."""
         self._grid, self.origin, self._n_rows_in_all = grid, grid.origin, n_rows_in_all
+
+    @functools.cached_property
+    def weights(self) -> Array:
+        return readonly(np.ones(len(self._X)) if self._weights is None else self._weights)
 
     @functools.cached_property
     def _grid(self) -> codes.Grid:
@@ -94,9 +104,7 @@ class DensePoints:
         by_codes = 25 + 0.6 * n_features + n_panels * (2 + 0.15 * n_features)
         if n_rows * (row_nanoseconds(self._X, len(centres)) - by_codes) > _PREDICTION_OVERHEAD:
             return self._nearest_by_codes(centres)
-        assignment = PlainAssignment(self._X, len(centres), self._n_threads, is_once=True)
-        assignment.update(centres, np.zeros(1))
-        return assignment.labels
+        return nearest_centres(self._X, centres, self._n_threads)
 
     def _nearest_by_codes(self, centres: Array) -> Array:
         labels, grid = np.empty(len(self._X), np.int32), self._grid

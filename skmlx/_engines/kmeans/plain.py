@@ -140,24 +140,40 @@ def _label(
     return n_moves
 
 
-class PlainAssignment:
-    def __init__(self, X: Array, n_centres: int, n_threads: int, is_once: bool = False) -> None:
-        self._X, self._n_threads, self._is_once = X, n_threads, is_once
-        self.labels, self._deadlines, self._travelled = np.full(len(X), -1, np.int32), np.zeros(len(X)), 0.0
-        self._chunk = chunk_for(len(X), row_nanoseconds(X, n_centres) * (1 if is_once else 0.5))
+def _relabel(
+    X: Array, centres: Array, travelled: float, deadlines: Array, labels: Array, n_listed: int, offset: int
+) -> Array:
+    scratch = np.empty((X.shape[1], _width(len(centres))), X.dtype), np.empty((4, _BLOCK + _ROWS), np.uint32)
+    moves = np.empty((n_listed + 1, 2), np.int64)
+    count = _label(X, centres, travelled, *scratch, deadlines, labels, moves, offset)
+    return refuse_not_finite() if count == _NOT_FINITE else moves[:count]
 
-    def _relabel(self, centres: Array, start: int, stop: int) -> Array:
-        X, state = self._X[start:stop], (self._deadlines[start:stop], self.labels[start:stop])
-        scratch = np.empty((X.shape[1], _width(len(centres))), X.dtype), np.empty((4, _BLOCK + _ROWS), np.uint32)
-        moves = np.empty((1 if self._is_once else len(X) + 1, 2), np.int64)
-        count = _label(X, centres, self._travelled, *scratch, *state, moves, start)
-        return refuse_not_finite() if count == _NOT_FINITE else moves[:count]
+
+def nearest_centres(X: Array, centres: Array, n_threads: int) -> Array:
+    labels = np.empty(len(X), np.int32)
+
+    def label(start: int, stop: int) -> None:
+        _relabel(X[start:stop], centres, 0.0, np.zeros(stop - start), labels[start:stop], 0, start)
+
+    run_chunks(label, len(X), min(chunk_for(len(X), row_nanoseconds(X, len(centres))), 32 * _BLOCK), n_threads)
+    return labels
+
+
+class PlainAssignment:
+    def __init__(self, X: Array, n_centres: int, n_threads: int) -> None:
+        self._X, self._n_threads = X, n_threads
+        self.labels, self._deadlines, self._travelled = np.full(len(X), -1, np.int32), np.zeros(len(X)), 0.0
+        self._chunk = chunk_for(len(X), row_nanoseconds(X, n_centres) / 2)  # the leads spare about half
+
+    def _moves(self, centres: Array, start: int, stop: int) -> Array:
+        state = self._travelled, self._deadlines[start:stop], self.labels[start:stop]
+        return _relabel(self._X[start:stop], centres, *state, stop - start, start)
 
     def update(self, centres: Array, drift: Array) -> Array:
         self._travelled = (self._travelled + sum(sorted(drift.tolist())[-2:]) * (1 + 1e-9)) * (1 + 2.0**-50)
         if self._chunk >= len(self._X):
-            return self._relabel(centres, 0, len(self._X))
-        return np.concatenate(run_chunks(self._relabel, len(self._X), self._chunk, self._n_threads, centres))
+            return self._moves(centres, 0, len(self._X))
+        return np.concatenate(run_chunks(self._moves, len(self._X), self._chunk, self._n_threads, centres))
 
 
 @kernel

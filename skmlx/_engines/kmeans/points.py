@@ -33,7 +33,9 @@ class Points(Protocol):
     """Centres are always float64 on the host. What has an entry for each row lives beside the rows."""
 
     shape: tuple[int, int]
-    weights: Any
+
+    @property
+    def weights(self) -> Any: ...
 
     @property
     def origin(self) -> Array:

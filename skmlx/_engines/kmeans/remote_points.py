@@ -23,8 +23,9 @@ def cpu_points(X: Any, weights: Any, n_threads: int) -> Any:
     """`Points` for dense, sparse or remote rows. No weights means ones."""
     if type(X) is Remote:
         return RemotePoints(X, weights)
-    kind = SparsePoints if sparse.issparse(X) else DensePoints
-    return kind(X, np.ones(X.shape[0]) if weights is None else weights, n_threads)
+    if sparse.issparse(X):
+        return SparsePoints(X, np.ones(X.shape[0]) if weights is None else weights, n_threads)
+    return DensePoints(X, weights, n_threads)
 
 
 def rows_in_order(X: Any, which: Array) -> Any:
