@@ -8,5 +8,5 @@ def exercise() -> None:
     for dtype in (np.float64, np.float32):
         X = np.ones((64, 3), dtype)
         model = MLPRegressor(max_iter=1).fit(X, X)
-        model.predict(X)
-        model.predict(sparse.csr_array(X))
+        for rows in (X, X[:1], sparse.csr_array(X)):
+            model.predict(rows)

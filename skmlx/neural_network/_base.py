@@ -14,7 +14,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 
 from skmlx._base.estimator import N_JOBS, Estimator, all_or_nothing
-from skmlx._base.inputs import check_features, check_weights
+from skmlx._base.inputs import check_features, check_weights, require_finite
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
 from skmlx._base.ranges import finite_result
@@ -93,8 +93,9 @@ class BaseMLP(Estimator, abc.ABC):
         return True
 
     def _raw(self, X: Any) -> Array:
-        X = check_features(self, X, reset=False, accept_sparse=("csr",))
-        raw = raw_outputs(X, self.coefs_, self.intercepts_, ACTIVATIONS[self.activation], thread_count(self.n_jobs))
+        X = check_features(self, X, reset=False, accept_sparse=("csr",), finite=False)
+        network = self.coefs_, self.intercepts_, ACTIVATIONS[self.activation]
+        raw = raw_outputs(X, *network, thread_count(self.n_jobs), lambda rows: require_finite(rows, self))
         return finite_result(self, raw)
 
     @fit_context(prefer_skip_nested_validation=True)

@@ -25,7 +25,7 @@ def _find_moments(X: Array, labels: Array, weights: Array, mass: Array, sums: Ar
     """Fill `mass` (classes,) and `sums` (3, classes, columns), which start as zeros: means, squares and scratch."""
     centres, squares, deviations = sums[0], sums[1], sums[2]
     for i in range(len(labels)):
-        k, weight = np.uint64(labels[i]), weights[i] if len(weights) else 1.0
+        k, weight = labels[i], weights[i] if len(weights) else 1.0
         mass[k] += weight
         add_row(X, i, weight, centres[k])
     for k in range(len(mass)):

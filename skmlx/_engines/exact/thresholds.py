@@ -35,8 +35,8 @@ class Values:
         _add_steps(*self._X, tree, root, thresholds, steps, rows, raw, group)
 
 
-def _value_at(X: Rows, by_column: bool, row: int, column: int) -> float:
-    return X[row, column]  # type: ignore[call-overload]
+def _value_at(X: Rows, by_column: bool, row: int, column: Any) -> Any:
+    """`X[row, column]`, in kernels only. With `by_column`, a sparse X is given as its transpose."""
 
 
 @overload(_value_at, jit_options={"forceinline": True, "fastmath": False}, strict=False)

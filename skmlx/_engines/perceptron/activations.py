@@ -65,8 +65,18 @@ def _sparse_layer(X: Any, W: Array, b: Array) -> Callable[[int, int], Array]:
     return sums
 
 
-def raw_outputs(X: Any, coefs: list[Array], intercepts: list[Array], kind: int, n_threads: int) -> Array:
-    """The last layer before its link. X is dense or CSR, and passes through in runs that stay in the cache."""
+def raw_outputs(
+    X: Any,
+    coefs: list[Array],
+    intercepts: list[Array],
+    kind: int,
+    n_threads: int,
+    refuse: Callable[[Array], None] | None = None,
+) -> Array:
+    """The last layer before its link. X is dense or CSR, and passes through in runs that stay in the cache.
+
+    If X has not been scanned, `refuse` is shown the values of any run that are not all finite.
+    """
     n_rows, dtype, is_sparse = X.shape[0], np.result_type(X.dtype, coefs[0].dtype), sparse.issparse(X)
     weights = [(np.asarray(W, dtype), np.asarray(b, dtype)) for W, b in zip(coefs, intercepts, strict=True)]
     if any(b.shape != W.shape[1:] for W, b in weights) or len(coefs[0]) != X.shape[1]:
@@ -80,6 +90,9 @@ def raw_outputs(X: Any, coefs: list[Array], intercepts: list[Array], kind: int, 
     out = np.empty((n_rows, len(intercepts[-1])), dtype)
 
     def fill(start: int, stop: int) -> None:
+        given = X.data[X.indptr[start] : X.indptr[stop]] if is_sparse else X[start:stop]
+        if refuse and not np.isfinite(given).all():
+            refuse(given)
         values = first(start, stop)
         for depth, kind in enumerate(kinds):
             values = layers[depth](values) if depth else values
@@ -87,7 +100,8 @@ def raw_outputs(X: Any, coefs: list[Array], intercepts: list[Array], kind: int, 
                 _activate_all(kind, values.reshape(-1))
         out[start:stop] = values
 
-    chunk = max(256, 2**17 // max(len(b) for _, b in weights))
+    most = max(256, 2**17 // max(len(b) for _, b in weights))
+    chunk = n_rows if n_rows <= most else -(-n_rows // (2 * -(-n_rows // (2 * most))))  # an even number of equal runs
     with single_threaded_blas() if n_rows > chunk or (n_threads == 1 and n_rows > 8) else contextlib.nullcontext():
         run_chunks(fill, n_rows, chunk, n_threads)
     return out

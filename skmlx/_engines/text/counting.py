@@ -65,7 +65,8 @@ def count_few(terms: list[Any], vocabulary: Mapping[Any, int]) -> CountRows:
     """One short row, which takes less time to count than the kernels take to call."""
     tally = Counter(map(vocabulary.get, terms))
     columns = sorted(column for column in tally if column is not None and 0 <= column < len(vocabulary))
-    return CountRows(*np.array([columns, [tally[column] for column in columns]], np.int32), np.array([len(columns)]))
+    both = np.array([columns, [tally[column] for column in columns]], np.int32)
+    return CountRows(both[0], both[1], np.array([len(columns)]))
 
 
 def count_all_objects(documents: Iterable[list[Any]], n_threads: int) -> tuple[list[CountRows], Array]:

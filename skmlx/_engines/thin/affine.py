@@ -14,24 +14,24 @@ class Affine:
     """`X @ matrix + shift`, but not below `floor`, in `dtype`; for about `n_rows` rows, which may come in runs."""
 
     def __init__(self, matrix: Array, shift: Array, dtype: np.dtype, n_rows: int, floor: float = -np.inf) -> None:
-        (d, k), self._padded = matrix.shape, None
-        self._matrix, self._shift, self._floor = matrix.astype(dtype, copy=False), shift, dtype.type(floor)
+        (d, k), self._padded, self._floor = matrix.shape, None, floor
+        self._matrix, self._shift = np.asarray(matrix, dtype), np.array(shift, dtype).reshape(k)
         if n_rows >= _FEWEST_ROWS and k > 1 and d * padded(k, WIDTH) * dtype.itemsize <= _MOST_BYTES:
             self._padded = np.zeros((d + 1, padded(k, WIDTH)), dtype)
             self._padded[:d, :k], self._padded[d, :k] = matrix, shift
 
     def __call__(self, X: Array, out: Array | None = None) -> Array:
         """`out` must be in C order."""
-        (d, k), dtype = self._matrix.shape, self._matrix.dtype
-        if X.shape[1] != d:
-            raise ValueError(f"Rows of {X.shape[1]} values cannot be multiplied by a matrix of shape {(d, k)}.")
-        out = np.empty((len(X), k), dtype) if out is None else out
-        if self._padded is not None and len(X) >= HEIGHT:
-            X = X.astype(dtype, copy=False)
+        matrix = self._matrix
+        if X.shape[1] != len(matrix):
+            raise ValueError(f"Rows of {X.shape[1]} values cannot be multiplied by a matrix of shape {matrix.shape}.")
+        out = np.empty((len(X), matrix.shape[1]), matrix.dtype) if out is None else out
+        if self._padded is None or len(X) < HEIGHT:
+            _shift_rows(np.matmul(X, matrix, out), self._shift, self._floor)
+        else:
+            X = X.astype(matrix.dtype, copy=False)
             _multiply(readonly(X[:1, :1]), len(X), *_steps(X), self._padded, self._floor, out)
-            return out
-        np.add(np.matmul(X, self._matrix, out=out), self._shift, out=out)
-        return np.maximum(out, self._floor, out=out) if self._floor > -np.inf else out
+        return out
 
 
 def _steps(X: Array) -> tuple[int, int]:
@@ -39,10 +39,19 @@ def _steps(X: Array) -> tuple[int, int]:
 
 
 @kernel
+def _shift_rows(rows: Array, shift: Array, floor: float) -> None:
+    least = rows.dtype.type(floor)
+    for i in range(len(rows)):
+        for j in range(len(shift)):
+            value = rows[i, j] + shift[j]
+            rows[i, j] = least if value < least else value
+
+
+@kernel
 def _multiply(corner: Array, n: int, down: int, along: int, coef: Array, floor: float, out: Array) -> None:
     """Write `out`. X is known by its first entry and its steps, so that one kernel serves every order."""
     d, width, k = len(coef) - 1, coef.shape[1], out.shape[1]
-    floors = simd.splat(floor, WIDTH)
+    floors = simd.splat(out.dtype.type(floor), WIDTH)
     for start in range(0, n, HEIGHT):
         i = min(start, n - HEIGHT)
         # From the right, so that what a short last tile spills into the next row is then overwritten.

@@ -6,7 +6,7 @@ from skmlx._math.tile import HEIGHT, WIDTH, padded, product
 from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, kernel, readonly
 
-MOST_COLUMNS = 48
+MOST_COLUMNS = 64
 _BLOCK = 64  # rows, which stay in the first cache
 
 
