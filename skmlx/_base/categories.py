@@ -15,16 +15,11 @@ from skmlx._base.frames import column_numbers, frame_columns, is_frame
 from skmlx._base.inputs import check_features, check_matrix, check_names, check_width
 from skmlx._base.ranges import refuse_merged_integers
 from skmlx._runtime.jit import Array
-from skmlx._runtime.remote import Remote, collect, each, rows_at, unpacked
+from skmlx._runtime.remote import Remote, collect, each, heading, unpacked
 
 Categories = list[Array | None] | None
 _MOST_STRAY_WORDS, _MOST_LEVELS_BESIDE_STRAYS = 3, 20  # such as "?" or "n/a" among measurements
 _WRONG_KIND = "categorical_features must be an array-like of bool, int or str, got:"
-
-
-def heading(X: Any) -> Any:
-    """Something in this process that has X's container, columns and types."""
-    return rows_at(X, np.arange(0)) if type(X) is Remote else X
 
 
 def _is_missing(value: Any) -> bool:

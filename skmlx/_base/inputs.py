@@ -18,7 +18,7 @@ from skmlx._base.ranges import refuse_merged_integers
 from skmlx._base.sklearn_private import check_feature_names, check_sample_weight, check_y
 from skmlx._base.sparse_input import canonical, check_structure
 from skmlx._runtime.jit import Array
-from skmlx._runtime.remote import Remote, collect, each, only, rows_at, unpacked
+from skmlx._runtime.remote import Remote, collect, each, heading, only, unpacked
 
 FLOATS = (np.float64, np.float32)
 _BLOCK = 2**17
@@ -62,7 +62,7 @@ def check_names(estimator: Any, X: Any, *, reset: bool) -> None:
     if reset and names and set(map(type, names)) == {str} and len(set(names)) == len(names):
         estimator.feature_names_in_ = np.array(names, object)
         return
-    check_feature_names(estimator, rows_at(X, np.arange(0)) if type(X) is Remote else X, reset=reset)
+    check_feature_names(estimator, heading(X), reset=reset)
 
 
 def _is_finite(values: Array, allows_nan: bool = False) -> bool:

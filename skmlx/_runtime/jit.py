@@ -11,11 +11,10 @@ from typing import Any
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import overload
 from numpy.typing import NDArray
 
 from skmlx._runtime.cache import KernelCache
-from skmlx._runtime.linking import LinkOnlyCompiler
+from skmlx._runtime.linking import KernelCompiler, register_helper
 
 Array = NDArray[Any]
 Function = Callable[..., Any]
@@ -41,7 +40,7 @@ def kernel(function: Function | None = None, *, reorder: bool = False, allocates
     """
     if function is None:
         return functools.partial(kernel, reorder=reorder, allocates=allocates)
-    dispatcher = numba.njit(function, nogil=True, _nrt=allocates, **_options(reorder))
+    dispatcher = numba.njit(function, nogil=True, _nrt=allocates, pipeline_class=KernelCompiler, **_options(reorder))
     if not numba.config.DISABLE_JIT:
         dispatcher._cache = KernelCache(function)
     return dispatcher
@@ -51,8 +50,8 @@ def helper(function: Function | None = None, *, reorder: bool = False, always_in
     """Make a function callable from kernels."""
     if function is None:
         return functools.partial(helper, reorder=reorder, always_inline=always_inline)
-    options = _options(reorder) | {"forceinline": always_inline, "pipeline_class": LinkOnlyCompiler}
-    overload(function, jit_options=options, strict=False)(lambda *args, **kwargs: function)
+    options = _options(reorder) | {"forceinline": always_inline}
+    register_helper(function, options)
     return function
 
 

@@ -85,17 +85,24 @@ class ByPiece(list[Any]):
     """An argument with its own value for each piece of the call, in order."""
 
 
+_SPREAD = frozenset({Remote, ByPiece})
+
+
 def _placement(args: Sequence[Any]) -> tuple[Cluster, list[int]] | None:
-    remote = [arg for arg in args if type(arg) is Remote]
-    return (remote[0].cluster, min((arg.pieces for arg in remote), key=len)) if remote else None
+    if Remote not in map(type, args):
+        return None
+    narrowest = min((arg for arg in args if type(arg) is Remote), key=lambda arg: len(arg.pieces))
+    return narrowest.cluster, narrowest.pieces
 
 
-def _own(args: Sequence[Any]) -> list[Any]:
-    return [arg[0] if type(arg) is ByPiece else arg for arg in args]
+def _own(args: Sequence[Any]) -> Sequence[Any]:
+    return [arg[0] if type(arg) is ByPiece else arg for arg in args] if ByPiece in map(type, args) else args
 
 
 def each(function: Function, *args: Any) -> Any:
     """The result, left beside the rows."""
+    if _SPREAD.isdisjoint(map(type, args)):  # a small local fit comes here dozens of times
+        return function(*args)
     if not (placement := _placement(args)):
         return function(*_own(args))
     cluster, pieces = placement
@@ -110,7 +117,7 @@ def collect(function: Function, *args: Any) -> list[Any]:
 
 
 def fold(step: Function, merge: Function, *args: Any) -> Any:
-    """Each thread calls `step(so_far, *args)` for its pieces, first with None; `merge(a, b)` joins the threads' ends."""
+    """A thread calls `step(so_far, *args)` for its pieces, first with None; `merge(a, b)` joins the threads' ends."""
     if not (placement := _placement(args)):
         return step(None, *_own(args))
     return placement[0].fold(step, merge, args, placement[1])
@@ -122,6 +129,8 @@ def _step(function: Function, merge: Function, so_far: Any, *args: Any) -> Any:
 
 def merged(merge: Function, function: Function, *args: Any) -> Any:
     """The results, joined two at a time in any order. Each worker sends one."""
+    if _SPREAD.isdisjoint(map(type, args)):
+        return function(*args)
     return fold(functools.partial(_step, function, merge), merge, *args)
 
 
@@ -171,7 +180,16 @@ def gather(function: Function, *args: Any) -> Any:
     return placement[0].joined(parts) if placement and parts[0] is not None else parts[0]
 
 
+def _rows_of(part: Any, positions: Array) -> Any:
+    return getattr(part, "iloc", part)[positions]
+
+
 def rows_at(table: Any, positions: Array) -> Any:
     """Some rows of an array, a CSR matrix or a pandas frame, by ascending global position."""
     counts = [shape[0] for shape in table._shapes] if type(table) is Remote else [table.shape[0]]
-    return gather(lambda part, own: getattr(part, "iloc", part)[own], table, split_positions(positions, counts))
+    return gather(_rows_of, table, split_positions(positions, counts))
+
+
+def heading(table: Any) -> Any:
+    """Something in this process that has the table's container, columns and types."""
+    return rows_at(table, np.arange(0)) if type(table) is Remote else table

@@ -15,3 +15,4 @@ def exercise() -> None:
     containers = np.ascontiguousarray, np.asfortranarray, lambda X: X[::2], sparse.csr_array
     for dtype, container in itertools.product((np.float32, np.float64), containers):
         numeric.predict(container(X.astype(dtype)))
+    XGBRegressor(n_estimators=1).fit(X, X[:, 0])

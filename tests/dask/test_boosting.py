@@ -74,7 +74,7 @@ MODELS = [
 ]
 
 
-@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_model_is_the_local_one(spread, model, weighted):
     X, signal = make_table()
@@ -91,7 +91,7 @@ def test_any_partitioning_gives_it(spread, cuts, seed):
     fit_both(spread, model, X.astype(np.float32), np.c_[signal, -signal], cuts=sorted(cuts))
 
 
-@pytest.mark.parametrize("model", [HistGradientBoostingClassifier(max_iter=3), XGBClassifier(n_estimators=3)], ids=repr)
+@pytest.mark.parametrize("model", [HistGradientBoostingClassifier(max_iter=3), XGBClassifier(n_estimators=3)])
 def test_classes_and_categories_may_be_absent_from_partitions(spread, model):
     X, signal = make_table()
     X, signal = X[np.argsort(signal)], np.sort(signal)

@@ -57,10 +57,6 @@ class Settings:
     one_hot_below: int = 0  # features with fewer categories split off one at a time
     max_chosen: int  # the most categories that a split sends left
 
-    def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):  # a narrow NumPy integer would overflow in the sizes that follow from it
-            object.__setattr__(self, field.name, (int if field.type is int else float)(getattr(self, field.name)))
-
     def as_rules(self, n_rows: int) -> Array:
         rules = np.zeros(1, RULES)
         for name, value in dataclasses.asdict(self).items():

@@ -6,7 +6,6 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from sklearn.base import is_classifier
 
-from skmlx._base.categories import heading
 from skmlx._base.device import like_input, on_host
 from skmlx._base.estimator import all_or_nothing
 from skmlx._base.frames import column_names, is_frame
@@ -19,7 +18,7 @@ from skmlx._engines.trees.store import LEAF
 from skmlx._math.links import inverse_link
 from skmlx._math.losses import SOFTMAX, Loss
 from skmlx._runtime.jit import Array
-from skmlx._runtime.remote import each
+from skmlx._runtime.remote import each, heading
 from skmlx.ensemble._boosting.base import at_rows, make_dataset, model_attributes, weighty_rows
 from skmlx.ensemble._boosting.prefixes import XGBPrefixMixin
 from skmlx.ensemble._boosting.xgb_files.base import BaseSavable

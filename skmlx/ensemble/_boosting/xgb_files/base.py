@@ -7,14 +7,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 
-from skmlx._base.categories import heading
 from skmlx._base.device import on_host
 from skmlx._base.frames import is_frame, is_sparse_frame
 from skmlx._engines.trees.predict import Predictor
 from skmlx._engines.trees.store import TreeStore
 from skmlx._engines.trees.survey import survey, survey_absences
 from skmlx._runtime.jit import Array
-from skmlx._runtime.remote import is_sparse
+from skmlx._runtime.remote import heading, is_sparse
 from skmlx.ensemble._boosting.base import BaseBooster
 from skmlx.ensemble._boosting.xgb_files.categories import blank_missing_codes, declared_levels, read_coded_table
 from skmlx.ensemble._boosting.xgb_files.reading import from_bytes
