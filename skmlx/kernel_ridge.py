@@ -81,13 +81,7 @@ class KernelRidge(SharingMixin, MultiOutputMixin, RegressorMixin, Estimator):
         kernel_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.alpha = alpha
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.kernel_params = kernel_params
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -107,15 +107,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         compute_distances: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_clusters = n_clusters
-        self.metric = metric
-        self.memory = memory
-        self.connectivity = connectivity
-        self.compute_full_tree = compute_full_tree
-        self.linkage = linkage
-        self.distance_threshold = distance_threshold
-        self.compute_distances = compute_distances
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)

@@ -114,19 +114,7 @@ class PCA(BaseProjection):
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_components, self.copy, self.whiten, self.svd_solver, self.tol = (
-            n_components,
-            copy,
-            whiten,
-            svd_solver,
-            tol,
-        )
-        self.iterated_power, self.n_oversamples = iterated_power, n_oversamples
-        self.power_iteration_normalizer, self.random_state, self.n_jobs = (
-            power_iteration_normalizer,
-            random_state,
-            n_jobs,
-        )
+        self._set_parameters(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

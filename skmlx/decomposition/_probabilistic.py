@@ -91,8 +91,7 @@ class ProbabilisticPCA(BaseProjection):
         verbose: int = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_components, self.e_step, self.n_draws, self.tol = n_components, e_step, n_draws, tol
-        self.max_iter, self.random_state, self.verbose, self.n_jobs = max_iter, random_state, verbose, n_jobs
+        self._set_parameters(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -71,14 +71,7 @@ class TruncatedSVD(BaseProjection):
         tol: float = 0.0,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_components, self.algorithm, self.n_iter, self.n_oversamples = (
-            n_components,
-            algorithm,
-            n_iter,
-            n_oversamples,
-        )
-        self.power_iteration_normalizer, self.random_state = power_iteration_normalizer, random_state
-        self.tol, self.n_jobs = tol, n_jobs
+        self._set_parameters(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -66,10 +66,7 @@ class HistogramDensity(BaseDensity):
     def __init__(
         self, bins: Any = "auto", *, range: Any = None, pseudo_count: float = 1.0, n_jobs: int | None = None
     ) -> None:
-        self.bins = bins
-        self.range = range
-        self.pseudo_count = pseudo_count
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)

@@ -52,9 +52,7 @@ class KNeighborsDensity(BaseDensity):
     }
 
     def __init__(self, n_neighbors: int = 10, *, min_radius: Any = "auto", n_jobs: int | None = None) -> None:
-        self.n_neighbors = n_neighbors
-        self.min_radius = min_radius
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)

@@ -111,12 +111,7 @@ class DistilledClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
     }
 
     def __init__(self, teacher: Any, student: Any, *, temperature: float = 1.0, min_probability: float = 1e-3) -> None:
-        self.teacher, self.student, self.temperature, self.min_probability = (
-            teacher,
-            student,
-            temperature,
-            min_probability,
-        )
+        self._set_parameters(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags, members = (

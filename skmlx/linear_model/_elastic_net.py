@@ -118,7 +118,7 @@ class BaseElasticNet(BaseLinearRegressor):
         design = model._design(X, formats=("csc", "csr"))
         y = check_target(model, y, design.n_rows, numeric=True, multi_output=True)
         if y.ndim == 2 and model.positive:
-            raise ValueError("positive=True is not allowed for multi-output (y.ndim != 1).")
+            raise ValueError("positive=True needs a single target.")
         weights, settings = check_weights(sample_weight, design.X), model._settings(is_final=False)
         with model._solving(design):
             use_gram = model._uses_gram(design, weights, 100)
@@ -239,18 +239,7 @@ class ElasticNet(SharingMixin, MultiOutputMixin, BaseElasticNet):
         selection: str = "cyclic",
         n_jobs: int | None = None,
     ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.copy_X = copy_X
-        self.tol = tol
-        self.warm_start = warm_start
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)

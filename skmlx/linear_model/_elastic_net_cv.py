@@ -134,20 +134,7 @@ class ElasticNetCV(BaseElasticNetCV):
         random_state: Any = None,
         selection: str = "cyclic",
     ) -> None:
-        self.l1_ratio = l1_ratio
-        self.eps = eps
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.tol = tol
-        self.cv = cv
-        self.copy_X = copy_X
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
+        self._set_parameters(locals())
 
 
 class LassoCV(BaseElasticNetCV):
@@ -183,19 +170,7 @@ class LassoCV(BaseElasticNetCV):
         random_state: Any = None,
         selection: str = "cyclic",
     ) -> None:
-        self.eps = eps
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.tol = tol
-        self.copy_X = copy_X
-        self.cv = cv
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
+        self._set_parameters(locals())
 
     @staticmethod
     def path(X: Any, y: Any, **params: Any) -> tuple:

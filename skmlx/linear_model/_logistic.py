@@ -117,20 +117,7 @@ class LogisticRegression(SharingMixin, SparseCoefMixin, BaseLinearClassifier):
         warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.penalty = penalty
-        self.C = C
-        self.l1_ratio = l1_ratio
-        self.dual = dual
-        self.tol = tol
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.solver = solver
-        self.max_iter = max_iter
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     def _penalty(self) -> Penalty:
         if self.penalty == "elasticnet" and self.l1_ratio is None:

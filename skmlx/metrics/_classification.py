@@ -58,8 +58,7 @@ def confusion_matrix(
     matrix = np.bincount(cells.true * size + cells.predicted, cells.weight, size**2).reshape(size, size)
     if size == 1:
         warnings.warn(
-            "A single label was found in 'y_true' and 'y_pred'. For the confusion matrix to have the correct "
-            "shape, use the 'labels' parameter to pass all known labels.",
+            "A single label was found in the data, so the matrix is 1 x 1. Name the others in `labels`.",
             stacklevel=2,
         )
     if normalize:

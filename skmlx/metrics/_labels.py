@@ -53,7 +53,7 @@ def read_target(y: Any, name: str) -> Any:
         y = _as_array(y, name)
     if y.ndim == 2 and y.shape[1] == 1:
         if sparse.issparse(y):
-            raise TypeError("Sparse input is only supported when targets are of multilabel type.")
+            raise TypeError("Sparse input is only supported when targets have a column for each label.")
         y = y[:, 0]
     if not y.shape[0]:
         raise ValueError(
@@ -178,7 +178,7 @@ def read_targets(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Any, Any
     if len(set(lengths)) > 1:
         raise ValueError(f"Found input variables with inconsistent numbers of samples: {lengths}")
     if rows[0].shape != rows[1].shape:
-        raise ValueError("Multi-label binary indicator input with different numbers of labels")
+        raise ValueError(f"The indicator matrices differ in shape: {rows[0].shape} and {rows[1].shape}.")
     if sample_weight is not None:
         sample_weight = check_sample_weight(sample_weight, rows[0], dtype=np.float64)
         if not 1e-140 < max(sample_weight.max(), -sample_weight.min()) < 1e140:  # kappa multiplies their totals

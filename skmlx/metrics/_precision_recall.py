@@ -176,7 +176,7 @@ def _indicator_counts(true: Any, predicted: Any, weights: Array | None, labels: 
     if labels is not None:
         columns = label_list(labels)
         if strays := [column for column in columns if column not in range(true.shape[1])]:
-            raise ValueError(f"All labels must be in [0, n labels) for multilabel targets. Got {strays[0]!r}.")
+            raise ValueError(f"All labels must be in [0, n labels), as they number columns, and one is {strays[0]!r}.")
         true, predicted = (matrix[:, np.array(columns, np.intp)] for matrix in (true, predicted))
     matrices = true.multiply(predicted), true, predicted
     if average == "samples":

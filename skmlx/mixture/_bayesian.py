@@ -72,19 +72,7 @@ class BayesianGaussianMixture(BaseMixture):
         verbose_interval: int = 10,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_components, self.covariance_type, self.tol, self.reg_covar = (
-            n_components,
-            covariance_type,
-            tol,
-            reg_covar,
-        )
-        self.max_iter, self.n_init, self.init_params = max_iter, n_init, init_params
-        self.weight_concentration_prior_type = weight_concentration_prior_type
-        self.weight_concentration_prior = weight_concentration_prior
-        self.mean_precision_prior, self.mean_prior = mean_precision_prior, mean_prior
-        self.degrees_of_freedom_prior, self.covariance_prior = degrees_of_freedom_prior, covariance_prior
-        self.random_state, self.warm_start, self.n_jobs = random_state, warm_start, n_jobs
-        self.verbose, self.verbose_interval = verbose, verbose_interval
+        self._set_parameters(locals())
 
     @property
     def _breaks_sticks(self) -> bool:

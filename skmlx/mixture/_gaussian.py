@@ -55,16 +55,7 @@ class GaussianMixture(BaseMixture):
         verbose_interval: int = 10,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_components, self.covariance_type, self.tol, self.reg_covar = (
-            n_components,
-            covariance_type,
-            tol,
-            reg_covar,
-        )
-        self.max_iter, self.n_init, self.init_params = max_iter, n_init, init_params
-        self.weights_init, self.means_init, self.precisions_init = weights_init, means_init, precisions_init
-        self.random_state, self.warm_start, self.n_jobs = random_state, warm_start, n_jobs
-        self.verbose, self.verbose_interval = verbose, verbose_interval
+        self._set_parameters(locals())
 
     def _given(self, d: int) -> Fitted:
         """The starting values that the user chose."""

@@ -63,8 +63,7 @@ class BaseDiscreteNB(BaseNB):
         class_prior: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.alpha, self.force_alpha, self.fit_prior, self.class_prior = alpha, force_alpha, fit_prior, class_prior
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

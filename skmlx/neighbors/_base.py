@@ -151,7 +151,7 @@ class BaseNeighbors(MultiOutputMixin, Estimator):
             if isinstance(metric, str) and metric not in _SPARSE_METRICS:
                 raise ValueError(f"Metric {metric!r} not valid for sparse input. Use one of {sorted(_SPARSE_METRICS)}.")
             if wants_tree:
-                warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=6)
+                warnings.warn("A tree cannot index sparse input, so the search is by brute force.", stacklevel=6)
 
     def _search(self) -> Search:
         search = vars(self).get("_cached_search")

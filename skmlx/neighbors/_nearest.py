@@ -50,8 +50,7 @@ class NearestNeighbors(BaseNeighbors):
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
-        self.n_neighbors, self.radius, self.algorithm, self.leaf_size = n_neighbors, radius, algorithm, leaf_size
-        self.metric, self.p, self.metric_params, self.n_jobs, self.device = metric, p, metric_params, n_jobs, device
+        self._set_parameters(locals())
 
     @all_or_nothing
     @fit_context(prefer_skip_nested_validation=False)

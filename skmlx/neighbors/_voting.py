@@ -63,8 +63,7 @@ class BaseVoter(SharingMixin, BaseNeighbors):
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
-        self.n_neighbors, self.weights, self.algorithm, self.leaf_size = n_neighbors, weights, algorithm, leaf_size
-        self.p, self.metric, self.metric_params, self.n_jobs, self.device = p, metric, metric_params, n_jobs, device
+        self._set_parameters(locals())
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

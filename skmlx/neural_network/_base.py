@@ -184,7 +184,7 @@ class BaseMLP(Estimator, abc.ABC):
         if self.batch_size == "auto":
             return min(200, n_rows)
         if self.batch_size > n_rows:
-            warnings.warn("Got `batch_size` larger than sample size. It is going to be clipped", stacklevel=7)
+            warnings.warn(f"batch_size is cut to the {n_rows} rows that there are.", stacklevel=7)
         return min(int(self.batch_size), n_rows)
 
     def _hold_out(
@@ -196,9 +196,7 @@ class BaseMLP(Estimator, abc.ABC):
             np.arange(len(weights)), test_size=self.validation_fraction, random_state=random, stratify=strata
         )
         if len(held) < 2:
-            raise ValueError(
-                "The validation set is too small. Increase 'validation_fraction' or the size of your dataset."
-            )
+            raise ValueError("The validation set is too small to score. Raise validation_fraction.")
         X, targets, weights = X[held], targets[held], weights[held]
 
         def score() -> float:

@@ -59,10 +59,7 @@ class MinMaxScaler(BaseScaler):
         clip: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.feature_range = feature_range
-        self.copy = copy
-        self.clip = clip
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:

@@ -72,11 +72,7 @@ class PolynomialFeatures(TransformerMixin, Estimator):
         order: str = "C",
         n_jobs: int | None = None,
     ) -> None:
-        self.degree = degree
-        self.interaction_only = interaction_only
-        self.include_bias = include_bias
-        self.order = order
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
@@ -149,7 +145,9 @@ class PolynomialFeatures(TransformerMixin, Estimator):
         single = isinstance(self.degree, Integral)
         degrees: Any = (0, self.degree) if single else tuple(self.degree)
         if len(degrees) != 2:
-            raise ValueError(f"degree must be a non-negative int or tuple (min_degree, max_degree), got {self.degree}.")
+            raise ValueError(
+                f"degree must be an int or tuple (min_degree, max_degree), not {self.degree}."
+            )
         if not all(isinstance(degree, Integral) for degree in degrees) or not 0 <= degrees[0] <= degrees[1]:
             raise ValueError(f"degree=(min_degree, max_degree) must be rising integers from 0 up, got {self.degree}.")
         if degrees[1] == 0 and not self.include_bias:

@@ -62,10 +62,7 @@ class StandardScaler(BaseScaler):
     def __init__(
         self, *, copy: bool = True, with_mean: bool = True, with_std: bool = True, n_jobs: int | None = None
     ) -> None:
-        self.copy = copy
-        self.with_mean = with_mean
-        self.with_std = with_std
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

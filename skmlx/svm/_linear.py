@@ -107,19 +107,7 @@ class LinearSVC(SparseCoefMixin, BaseLinearClassifier):
         max_iter: int = 1000,
         n_jobs: int | None = None,
     ) -> None:
-        self.penalty = penalty
-        self.loss = loss
-        self.dual = dual
-        self.tol = tol
-        self.C = C
-        self.multi_class = multi_class
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.random_state = random_state
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     def _machine(self) -> Machine:
         is_squared, is_l1 = self.loss == "squared_hinge", self.penalty == "l1"

@@ -4,7 +4,6 @@ Most features are a byte a row. Those that are mostly one value, or have too man
 The choice affects speed alone: the histograms, and so the model, are the same.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from scipy import sparse
 
 from skmlx._engines.boosting.edges import Edges
 from skmlx._engines.boosting.records import FEATURE
+from skmlx._runtime.alignment import aligned_empty
 from skmlx._runtime.intrinsics import select
 from skmlx._runtime.jit import Array, kernel
 from skmlx._runtime.threads import run_chunks
@@ -33,13 +33,6 @@ class BinnedRows(NamedTuple):
     column_bins: Array  # uint32
     row_start: Array  # int64 (n_rows + 1,), or empty if there are no entry features
     row_slots: Array  # uint32: the same entries by row, as histogram slots
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: Any, spare_bytes: int = 0) -> Array:
-    """An array that starts on a cache line."""
-    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    buffer = np.empty(n_bytes + 64 + spare_bytes, np.uint8)
-    return buffer[-buffer.ctypes.data % 64 :][:n_bytes].view(dtype).reshape(shape)
 
 
 @kernel
@@ -133,7 +126,7 @@ class Binner:
             by_column = self._bin_dense(X, rows, columns)
 
         # Histograms read four words at a time, so up to three past the end.
-        words = aligned_empty((n_rows * for_training, -(-len(columns) // 8)), np.int64, spare_bytes=24)
+        words = aligned_empty((n_rows * for_training, -(-len(columns) // 8)), np.int64)
         chunk = max(_TILE, 8 * _CELLS_PER_TASK // (len(columns) + 1))
         run_chunks(
             pack_words, len(words), chunk, self._n_threads, columns, np.arange(len(columns)), words.view(np.uint8)

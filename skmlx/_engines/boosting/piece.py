@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmlx._engines.boosting import gradients, partition
-from skmlx._engines.boosting.binning import BinnedRows, aligned_empty
+from skmlx._engines.boosting.binning import BinnedRows
 from skmlx._engines.boosting.cpu import BinnedDataset
 from skmlx._engines.boosting.gradients import Targets, compute_derivatives, place_samples, quantise_derivatives
 from skmlx._engines.boosting.histograms import add_bytes, add_entries
@@ -15,6 +15,7 @@ from skmlx._engines.boosting.quantile_leaves import leaf_residuals
 from skmlx._engines.boosting.records import NODE, GrownTree
 from skmlx._engines.boosting.selection import Groups
 from skmlx._engines.boosting.workspace import CHUNK_TOTALS, UPDATE_CHUNK, Scratch, make_scratch, n_slots
+from skmlx._runtime.alignment import aligned_empty
 from skmlx._runtime.jit import Array, helper, kernel
 
 ROOT = -1  # in place of a parent

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from skmlx._engines.boosting import gradients, histograms, partition
-from skmlx._engines.boosting.binning import BYTE_STRIDE, BinnedRows, aligned_empty
+from skmlx._engines.boosting.binning import BYTE_STRIDE, BinnedRows
 from skmlx._engines.boosting.formulas import splits_every_node
 from skmlx._engines.boosting.records import NODE, SPLIT, Settings, record_type
+from skmlx._runtime.alignment import aligned_empty
 from skmlx._runtime.jit import Array
 
 # The phases of a tree. Those from HISTOGRAMS to PARTITION repeat, once for each batch of nodes.

@@ -12,6 +12,7 @@ import numpy as np
 from skmlx._engines.embeddings.corpus import BOUNDARY, Corpus
 from skmlx._engines.embeddings.sampling import alias_table, draw_word, keep_probabilities, subsample
 from skmlx._math.streams import below, draw
+from skmlx._runtime.alignment import aligned_zeros
 from skmlx._runtime.intrinsics import prefetch
 from skmlx._runtime.jit import Array, inline, kernel
 from skmlx._runtime.simd import (
@@ -33,11 +34,6 @@ LANES = 8
 _LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 _BLOCK = 6  # targets learnt at once: the true one and the usual five others
 _CENTRES_PER_TASK = 8192
-
-
-def _aligned_zeros(n_rows: int, width: int) -> Array:
-    memory = np.zeros(n_rows * width + 16, np.float32)
-    return memory[-memory.ctypes.data // 4 % 16 :][: n_rows * width].reshape(n_rows, width)
 
 
 class SkipGram:
@@ -62,7 +58,7 @@ class SkipGram:
         powers = exponent * np.log(counts)
         self._noise = alias_table(np.exp(powers - powers.max()))
         self._rng = np.random.default_rng(seed)
-        self._inputs, self._outputs = (_aligned_zeros(len(counts), size + -size % LANES) for _ in range(2))
+        self._inputs, self._outputs = (aligned_zeros((len(counts), size + -size % LANES), np.float32) for _ in range(2))
         self.vectors = self._inputs[:, :size]
         self.vectors[:] = (2 * self._rng.random(self.vectors.shape, np.float32) - 1) / size
 

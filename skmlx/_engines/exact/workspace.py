@@ -11,6 +11,7 @@ from skmlx._engines.exact.growth import grow, plant
 from skmlx._engines.exact.medians import new_medians
 from skmlx._engines.exact.sorting import new_pairs
 from skmlx._engines.exact.state import ENTROPY, EVERY_ITEM, GROWTH, HEAD, NODE, RULES, SEARCH, Rules, Table, Work
+from skmlx._runtime.alignment import aligned_zeros
 from skmlx._runtime.jit import Array
 
 
@@ -62,8 +63,8 @@ class Workspace:
             frontier=np.empty(n + 2, np.int64),
             lists=lists,
             pairs=new_pairs(n),
-            items=_aligned(n * stride + HEAD),
-            cells=_aligned(cell_lanes(width)),
+            items=aligned_zeros((n * stride + HEAD,)),
+            cells=aligned_zeros((cell_lanes(width),)),
             profile=np.zeros(PROFILE_SIZE),
             whole=np.empty((3, width)),
             tally=np.empty((n_values, HEAD)),
@@ -124,12 +125,6 @@ class Workspace:
 def opaque(nodes: Array) -> Array:
     """A view that NumPy copies whole, where it would copy records field by field."""
     return nodes.view(f"V{nodes.itemsize}")
-
-
-def _aligned(size: int) -> Array:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    room = np.zeros(size + 8)
-    return room[-room.ctypes.data % 64 // 8 :][:size]
 
 
 def _enlarged(array: Array, least: int) -> Array:

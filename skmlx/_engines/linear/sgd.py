@@ -14,6 +14,7 @@ from skmlx._engines.linear.shuffling import shuffle
 from skmlx._engines.linear.staging import Staging
 from skmlx._math.losses import SOFTMAX
 from skmlx._math.rows import Rows
+from skmlx._runtime.alignment import aligned_zeros
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_tasks
 
@@ -65,12 +66,6 @@ def for_lazy_l1(examples: Examples) -> Examples | None:
     )
 
 
-def _padded(height: int, width: int) -> Array:
-    """Zeros that start on a cache line, and share none with another array."""
-    store = np.zeros(height * width + 2 * PADDING)
-    return store[PADDING - store.ctypes.data // 8 % 8 :][: height * width].reshape(height, width)
-
-
 class _Group:
     """The models that one thread updates. Interleaved, they share the cache line that a sparse entry fetches."""
 
@@ -83,7 +78,7 @@ class _Group:
         state["label"], state["weight"] = examples.labels[own], examples.label_weights[own]
         state["rate"], state["steps"], state["scale"], state["intercept"] = rate, start.steps, 1.0, coef[-1]
         state["best"] = np.inf
-        vector = _padded(width, n_lanes).T if interleave else np.zeros((n_models, width))
+        vector = aligned_zeros((width, n_lanes)).T if interleave else np.zeros((n_models, width))
         vector[:n_models, :n_columns] = coef[:-1].T
         total = np.zeros((n_models, width * (rule.average_from < np.inf)))
         if start.average is not None and total.size:
@@ -98,7 +93,11 @@ class _Group:
         """Go on with the models that have not stopped."""
         chosen, (batch_size, n_lanes) = (self.models.state["has_stopped"] == 0).nonzero()[0], self._sizes
         if len(chosen) not in (0, len(self.chosen)):  # a batch's slopes, a row's products, and whole vectors
-            self.scratch = _padded(batch_size, len(chosen)), _padded(1, n_lanes)[0], _padded(3, len(chosen) + 3 & ~3)
+            self.scratch = (
+                aligned_zeros((batch_size, len(chosen))),
+                aligned_zeros((1, n_lanes))[0],
+                aligned_zeros((3, len(chosen) + 3 & ~3)),
+            )
         self.chosen = chosen.view(np.uint64)
 
     def write(self, coef: Array, sums: Array | None) -> None:

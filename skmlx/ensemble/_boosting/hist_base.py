@@ -267,8 +267,8 @@ class BaseHistBooster(HistPrefixMixin, BaseBooster):
         """For `sklearn.inspection.partial_dependence`. As there, the baseline is left out."""
         if self._is_weighted:
             raise NotImplementedError(
-                f"{type(self).__name__} does not support partial dependence plots with the 'recursion' method when "
-                "sample weights were given during fit time. Pass method='brute'."
+                f"{type(self).__name__} does not support partial dependence by recursion after a weighted fit. "
+                "Pass method='brute'."
             )
         columns = {}
         for j, values in zip(np.asarray(target_features).tolist(), np.asarray(grid).T, strict=True):

@@ -125,24 +125,7 @@ class CountVectorizer(VocabularyMixin, BaseAnalyzer):
         dtype: Any = np.int64,
         n_jobs: int | None = None,
     ) -> None:
-        self.input = input
-        self.encoding = encoding
-        self.decode_error = decode_error
-        self.strip_accents = strip_accents
-        self.lowercase = lowercase
-        self.preprocessor = preprocessor
-        self.tokenizer = tokenizer
-        self.stop_words = stop_words
-        self.token_pattern = token_pattern
-        self.ngram_range = ngram_range
-        self.analyzer = analyzer
-        self.max_df = max_df
-        self.min_df = min_df
-        self.max_features = max_features
-        self.vocabulary = vocabulary
-        self.binary = binary
-        self.dtype = dtype
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     def fit(self, raw_documents: Any, y: Any = None) -> Self:
         """Learn the vocabulary from an iterable of documents."""
@@ -262,7 +245,7 @@ class CountVectorizer(VocabularyMixin, BaseAnalyzer):
             frequencies = document_frequencies(X)
             kept = np.flatnonzero((fewest <= frequencies) & (frequencies <= most))
         if not len(kept):
-            raise ValueError("After pruning, no terms remain. Try a lower min_df or a higher max_df.")
+            raise ValueError("After pruning, no terms remain. Widen the range from min_df to max_df.")
         if self.max_features is not None and len(kept) > self.max_features:
             # NumPy's default sort, on totals of this type, breaks ties as scikit-learn does.
             totals = np.asarray(X.sum(axis=0)).ravel()[kept]

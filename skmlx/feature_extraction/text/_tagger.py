@@ -79,9 +79,7 @@ class WindowTagger(MetaEstimatorMixin, Estimator):
     }
 
     def __init__(self, embeddings: Any, classifier: Any, window: int = 2) -> None:
-        self.embeddings = embeddings
-        self.classifier = classifier
-        self.window = window
+        self._set_parameters(locals())
 
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any) -> Self:

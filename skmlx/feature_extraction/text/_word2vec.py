@@ -122,19 +122,7 @@ class Word2Vec(VocabularyMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixi
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        self.vector_size = vector_size
-        self.window = window
-        self.min_count = min_count
-        self.negative = negative
-        self.ns_exponent = ns_exponent
-        self.sample = sample
-        self.epochs = epochs
-        self.alpha = alpha
-        self.min_alpha = min_alpha
-        self.lowercase = lowercase
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._set_parameters(locals())
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any = None) -> Self:
