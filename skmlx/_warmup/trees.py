@@ -25,8 +25,8 @@ def exercise() -> None:
         RandomForestRegressor(12).fit(container(1 + X[:, 1:] * 1e-6), y)
     GradientBoostingClassifier(n_estimators=1).fit(X, y > 0.5)
     DecisionTreeRegressor(n_jobs=2).fit(rng.random((20_000, 10)), np.arange(20_000))
-    wide = sparse.eye_array(60, format="csr")  # one long arm, and for a dense row more features than steps
+    wide = sparse.eye_array(90, format="csr")  # one long arm, and for a dense row far more features than steps
+    arm = DecisionTreeRegressor(max_depth=80).fit(wide, 1.2 ** np.arange(90))
     for dtype in (np.float32, np.float64):
-        DecisionTreeRegressor().fit(wide, 2.0 ** np.arange(60)).predict(wide.astype(dtype))
-        for order in "CF":
-            DecisionTreeRegressor().fit(wide, 2.0 ** np.arange(60)).predict(wide.toarray(order).astype(dtype))
+        for rows in (wide, wide.toarray("C"), wide.toarray("F")):
+            arm.predict(rows.astype(dtype))

@@ -145,9 +145,7 @@ class PolynomialFeatures(TransformerMixin, Estimator):
         single = isinstance(self.degree, Integral)
         degrees: Any = (0, self.degree) if single else tuple(self.degree)
         if len(degrees) != 2:
-            raise ValueError(
-                f"degree must be an int or tuple (min_degree, max_degree), not {self.degree}."
-            )
+            raise ValueError(f"degree must be an int or tuple (min_degree, max_degree), not {self.degree}.")
         if not all(isinstance(degree, Integral) for degree in degrees) or not 0 <= degrees[0] <= degrees[1]:
             raise ValueError(f"degree=(min_degree, max_degree) must be rising integers from 0 up, got {self.degree}.")
         if degrees[1] == 0 and not self.include_bias:

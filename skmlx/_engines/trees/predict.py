@@ -18,7 +18,7 @@ _CHUNK_ROWS, _MOST_PREFETCHED = 4096, 64
 _SMALL_TREE_NODES = 512
 _DEEP, _ARM_LENGTHENING = 20, 3  # sparse rows go down the long arms of a tree planned for this many steps
 _STEPS_WORTH_A_THREAD = 120_000
-_LINES_FOR_A_STEP = 1.5  # copying this many values to a tile costs as much more as a step that reads X itself
+_LINES_FOR_A_STEP = 3  # copying this many values to a tile costs as much more as a step that reads X itself
 _NO_SUMS, _NO_LEAVES = np.empty((0, 1)), np.empty((0, 1), np.int32)
 
 Scratch = tuple[Array, Array]

@@ -4,6 +4,7 @@ import numpy as np
 from numba import uint64
 
 from skmlx._engines.trees.layout import HIGHEST, LANES, LOWEST, key_of
+from skmlx._math.elementary import bits_of, float_from
 from skmlx._math.rows import Csr, row_entry, row_span
 from skmlx._runtime.jit import Array, inline, kernel
 
@@ -25,15 +26,21 @@ def _clear_leaf_lines(tiles: Array) -> None:
 @kernel
 def load_dense(X: Array, features: Array, n_numeric: int, second_copy: int, tiles: Array) -> bool:
     _clear_leaf_lines(tiles)
-    has_missing = False
+    n_missing = 0
     for tile in range(-(-len(X) // LANES)):
-        first = LANES * tile
-        for line in range(len(features)):
-            feature, offset = features[line], LANES * (line + 1)
-            for lane in range(min(LANES, len(X) - first)):
-                value = np.float64(X[uint64(first + lane), feature])
-                tiles[uint64(tile), uint64(offset + lane)] = key_in_tile(value, line >= n_numeric)
-                has_missing |= value != value
+        keys, rows = tiles[tile, LANES : LANES * (len(features) + 1)], X[LANES * tile : LANES * (tile + 1)]
+        for line in range(len(features)):  # the numbers first and their keys after, which then vectorise
+            feature = features[line]
+            for lane in range(LANES):
+                keys[uint64(LANES * line + lane)] = bits_of(np.float64(rows[uint64(min(lane, len(rows) - 1)), feature]))
+        numbers, categories = keys[: LANES * n_numeric], keys[LANES * n_numeric :]
+        for at in range(len(numbers)):
+            numbers[at] = key_in_tile(float_from(numbers[at]), False)
+            n_missing += numbers[at] == LOWEST
+        for at in range(len(categories)):
+            categories[at] = key_in_tile(float_from(categories[at]), True)
+            n_missing += categories[at] == LOWEST
+    has_missing = n_missing > 0
     if has_missing:
         for tile in range(len(tiles)):
             for at in range(LANES, LANES * (len(features) + 1)):

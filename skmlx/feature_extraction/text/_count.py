@@ -237,7 +237,7 @@ class CountVectorizer(VocabularyMixin, BaseAnalyzer):
 
     def _columns_to_keep(self, X: Any) -> Array:
         n_documents, n_terms = X.shape
-        fewest, most = (df if isinstance(df, Integral) else df * n_documents for df in (self.min_df, self.max_df))
+        fewest, most = (df * (1 if isinstance(df, Integral) else n_documents) for df in (self.min_df, self.max_df))
         if most < fewest:
             raise ValueError("max_df corresponds to < documents than min_df")
         kept = np.arange(n_terms)
