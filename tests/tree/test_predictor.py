@@ -6,6 +6,8 @@ from scipy import sparse
 
 from skmlx._engines.trees.predict import Predictor
 from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT, TreeStore, concatenate
+from skmlx._engines.trees.survey import rows_in_cells, survey
+from skmlx.ensemble import XGBRegressor
 
 NUMBERS = np.array([-np.inf, -1e30, -1.5, -0.0, 0.0, 2.0**-140, 1.0, 1 + 2.0**-40, 7.0, np.inf])
 N_CATEGORIES = 40
@@ -105,3 +107,14 @@ def test_a_damaged_store_is_refused(rng, field, index, value):
     getattr(store, field)[index] = value
     with pytest.raises(ValueError, match="damaged"):
         Predictor(store, 3)
+
+
+@pytest.mark.parametrize("decimals", [2, 9])
+@pytest.mark.parametrize("rows", [None, np.arange(0, 3000, 2)])
+def test_only_rows_in_a_thresholds_cell_matter_to_the_survey(rng, decimals, rows):
+    X = np.c_[rng.normal(size=3000).round(decimals), 1 + rng.random(3000) * 1e-3]
+    store = XGBRegressor(n_estimators=3).fit(X, np.sin(3 * X[:, 0]) + 1e3 * X[:, 1])._trees
+    inside = rows_in_cells(store, X, rows)
+    assert 0 < len(inside) < len(X) / 3
+    assert (survey(store, X, inside, 1) == survey(store, X, rows, 1)).all()
+    assert (survey(store, X, inside[:0], 1) != survey(store, X, rows, 1)).any()

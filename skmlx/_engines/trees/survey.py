@@ -19,13 +19,14 @@ from skmlx._engines.trees.narrowing import (
     MET_FLOAT32,
     MET_MISSING,
     SURVEYED,
+    cells_of,
     is_numeric_split,
     parts_zero_from_missing,
 )
 from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT, TreeStore
 from skmlx._math.elementary import bits_of
 from skmlx._math.rows import Rows, as_rows, row_entry, row_span
-from skmlx._runtime.devices import to_host
+from skmlx._runtime.devices import is_device_array, to_host
 from skmlx._runtime.jit import Array, inline, kernel
 from skmlx._runtime.remote import each, is_sparse, merged, total, unpacked
 from skmlx._runtime.threads import run_tasks
@@ -237,8 +238,21 @@ def _second_look(store: TreeStore, splits: Array, sample: _Sample) -> Array:
     return _met_at(store, splits, sample.take(_sides(store, splits, sample, 1)[1]))
 
 
+def rows_in_cells(store: TreeStore, X: Any, rows: Array | None) -> Array:
+    """Those of the rows that have a value in a threshold's cell, by operations that CuPy has too."""
+    is_inside, splits = np.zeros(len(X), bool, like=X), is_numeric_split(store)
+    for j in np.unique(store.feature[splits]).tolist():
+        cells = np.asarray(np.unique(cells_of(store.threshold[splits & (store.feature == j)])), like=X)
+        values = cells_of(X[:, j])
+        is_inside |= cells[np.searchsorted(cells, values).clip(0, len(cells) - 1)] == values
+    is_inside = to_host(is_inside)
+    return np.flatnonzero(is_inside) if rows is None else rows[is_inside[rows]]
+
+
 def survey(store: TreeStore, X: Any, rows: Any, n_threads: int, missing: float = np.nan) -> Array:
     """A byte of notes for each node, from the matrix that the trees were fitted on, or some ascending `rows` of it."""
+    if is_device_array(X) and X.dtype == np.float64:  # no other row need come to the host
+        rows = rows_in_cells(store, X, rows)
     first, inside = unpacked(each(_first_look, store, each(_Sample, X, rows, missing), n_threads), 2)
     notes = merged(np.bitwise_or, np.asarray, first).copy()
     if len(doubtful := np.flatnonzero(notes & _TORN == _TORN)):
