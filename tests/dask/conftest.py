@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 
 import dask.array as da
@@ -7,8 +8,14 @@ import pytest
 from distributed import Client, LocalCluster
 
 
+@contextlib.contextmanager
 def start_cluster(threads_per_worker=2):
-    return LocalCluster(n_workers=2, threads_per_worker=threads_per_worker, host="127.0.0.1", dashboard_address=None)
+    cluster = LocalCluster(n_workers=2, threads_per_worker=threads_per_worker, host="127.0.0.1", dashboard_address=None)
+    try:
+        yield cluster
+    finally:
+        with contextlib.suppress(TimeoutError):  # on a busy machine a worker is slow to exit, and is then killed
+            cluster.close()
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from skmlx.mixture import GaussianMixture
 from skmlx.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
 from tests.support import saved_copies
 
@@ -87,3 +88,11 @@ def test_counts_that_are_not_binary_need_a_threshold(sign):
     X, y, _ = counts(0)
     with pytest.raises(ValueError, match="zeros and ones"):
         BernoulliNB(binarize=None).fit(sign * X, y)
+
+
+@pytest.mark.parametrize("model", [GaussianNB(), GaussianMixture(2, random_state=0)])
+def test_a_row_whose_every_density_underflows_gets_no_even_odds(rng, model):
+    X = rng.normal(size=(100, 2)) * np.repeat([[1], [5]], 50, axis=0)
+    assert model.fit(X, np.arange(100) // 50).predict_proba([[1e150, 0]]).max() == 1
+    with pytest.raises(ValueError, match="overflow"):
+        model.predict_proba([[1e200, 0]])

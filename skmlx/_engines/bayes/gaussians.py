@@ -77,6 +77,8 @@ class Gaussians:
             scores = self.log_joint(float_rows(X, start, stop))
             if not np.isfinite(scores[likeliest]).all():
                 check_finite(X[start:stop])
+                if not (scores.max(axis=0) > -np.inf).all():
+                    raise ValueError("X has a row so far from every mean that its distances overflow. Rescale X.")
             return scores
 
         k, d = self.means.shape
