@@ -77,11 +77,6 @@ class BaseNeighbors(MultiOutputMixin, Estimator):
     device: str
     _sample_weight: Array | None = None
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if cls.__doc__:
-            cls.__doc__ = cls.__doc__.replace("{search}", SEARCH_PARAMETERS).replace("{fitted}", SEARCH_ATTRIBUTES)
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self.metric != "nan_euclidean"

@@ -10,7 +10,7 @@ from skmlx._base.estimator import all_or_nothing
 from skmlx._base.sklearn_private import Interval, fit_context
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
-from skmlx.neighbors._base import BaseNeighbors, check_mode
+from skmlx.neighbors._base import SEARCH_ATTRIBUTES, SEARCH_PARAMETERS, BaseNeighbors, check_mode
 
 
 def _ragged(values: Array, starts: Array) -> Array:
@@ -18,7 +18,7 @@ def _ragged(values: Array, starts: Array) -> Array:
 
 
 class NearestNeighbors(BaseNeighbors):
-    """Finds, exactly, the training rows that are nearest to a query or within a radius of it.
+    __doc__ = f"""Finds, exactly, the training rows that are nearest to a query or within a radius of it.
 
     Parameters
     ----------
@@ -26,11 +26,11 @@ class NearestNeighbors(BaseNeighbors):
         How many rows `kneighbors` returns unless told otherwise.
     radius : float, default=1.0
         How far `radius_neighbors` looks unless told otherwise.
-    {search}
+    {SEARCH_PARAMETERS}
 
     Attributes
     ----------
-    {fitted}
+    {SEARCH_ATTRIBUTES}
     """
 
     _parameter_constraints = BaseNeighbors._parameter_constraints | {

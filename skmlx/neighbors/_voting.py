@@ -15,7 +15,7 @@ from skmlx._base.sharing import Sharing, SharingMixin, Shelf
 from skmlx._base.sklearn_private import StrOptions, fit_context
 from skmlx._engines.distances.votes import add_votes
 from skmlx._runtime.jit import Array, readonly
-from skmlx.neighbors._base import BaseNeighbors
+from skmlx.neighbors._base import SEARCH_ATTRIBUTES, SEARCH_PARAMETERS, BaseNeighbors
 from skmlx.neighbors._recall import Recall
 
 _BATCH_ENTRIES = 2**22
@@ -64,10 +64,6 @@ class BaseVoter(SharingMixin, BaseNeighbors):
         device: str = "cpu",
     ) -> None:
         self._set_parameters(locals())
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{vote}", _VOTE_PARAMETERS)
 
     @all_or_nothing
     @fit_context(prefer_skip_nested_validation=False)
@@ -160,12 +156,12 @@ class BaseVoter(SharingMixin, BaseNeighbors):
 
 
 class KNeighborsClassifier(ClassifierMixin, BaseVoter):
-    """Predicts the class with the most say among the nearest training rows; in a tie, the first class.
+    __doc__ = f"""Predicts the class with the most say among the nearest training rows; in a tie, the first class.
 
     Parameters
     ----------
-    {vote}
-    {search}
+    {_VOTE_PARAMETERS}
+    {SEARCH_PARAMETERS}
 
     Attributes
     ----------
@@ -173,7 +169,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseVoter):
         The sorted labels.
     outputs_2d_ : bool
         Whether y had several columns.
-    {fitted}
+    {SEARCH_ATTRIBUTES}
     """
 
     def __sklearn_tags__(self) -> Any:
@@ -219,16 +215,16 @@ class KNeighborsClassifier(ClassifierMixin, BaseVoter):
 
 
 class KNeighborsRegressor(RegressorMixin, BaseVoter):
-    """Predicts the weighted mean of the nearest training rows' targets.
+    __doc__ = f"""Predicts the weighted mean of the nearest training rows' targets.
 
     Parameters
     ----------
-    {vote}
-    {search}
+    {_VOTE_PARAMETERS}
+    {SEARCH_PARAMETERS}
 
     Attributes
     ----------
-    {fitted}
+    {SEARCH_ATTRIBUTES}
     """
 
     def _fit_target(self, y: Array) -> None:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.cluster import hierarchy
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.neighbors import kneighbors_graph
 
 from skmlx.cluster import AgglomerativeClustering
@@ -69,7 +69,7 @@ def test_metrics(linkage, metric, rng):
     X = rng.normal(size=(90, 4))
     expected = hierarchy.linkage(X, linkage, metric)
     assert_same_tree(tree(X, linkage, metric=metric), expected)
-    upper = np.triu(hierarchy.distance.squareform(hierarchy.distance.pdist(X, metric)))
+    upper = np.triu(squareform(pdist(X, metric)))
     assert_same_tree(tree(upper, linkage, metric="precomputed"), expected)
     assert_same_tree(tree(X, linkage, metric=lambda _: upper), expected)
 

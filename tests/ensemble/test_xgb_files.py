@@ -145,6 +145,21 @@ def test_trees_that_we_would_not_grow(parameters, path):
         assert_predicts_alike(theirs, twin, X, iteration_range=(1, 3))
 
 
+def test_darts_weights_count_wherever_they_stand_and_unknown_parts_are_refused():
+    X, y = make_data("classes")
+    theirs = xgboost.XGBClassifier(**SMALL, booster="dart", rate_drop=0.5).fit(X, y)
+    document = json.loads(theirs.get_booster().save_raw("json"))
+    booster = document["learner"]["gradient_booster"]
+    if "gbtree" in booster:  # as XGBoost 3.4 writes it
+        booster["gbtree"]["model"]["weight_drop"] = booster["weight_drop"]
+        booster = document["learner"]["gradient_booster"] = booster["gbtree"]
+    (ours := XGBClassifier()).load_model(json.dumps(document).encode())
+    assert_predicts_alike(theirs, ours, X)
+    booster["model"]["tree_offsets"] = [1.0]
+    with pytest.raises(ValueError, match="tree_offsets"):
+        ours.load_model(json.dumps(document).encode())
+
+
 def test_early_stopping_labels_and_column_names(path):
     X, y = make_data("classes")
     table, labels = pd.DataFrame(X, columns=["a", 'b "c"', "d\\e", "ß"]), np.array(["x", "y", "ž"])[y]

@@ -73,23 +73,17 @@ _SHARED_DOC = """learning_rate : float, default=0.1
     feature_names_in_ : ndarray of str, if X had column names"""
 
 
-def _documented(cls: Any) -> Any:
-    cls.__doc__ = cls.__doc__ and cls.__doc__.replace("    ...", f"    {_SHARED_DOC}")
-    # `partial_dependence` chooses its method by this class.
-    return BaseHistGradientBoosting.register(cls)
-
-
-@_documented
+@BaseHistGradientBoosting.register  # `partial_dependence` chooses its method by that class
 class HistGradientBoostingRegressor(RegressorMixin, BaseHistBooster):
-    """Gradient-boosted trees on binned features, for regression. Takes missing values, categories and sparse input.
+    __doc__ = f"""Boosted trees on binned features, for regression. Takes missing values, categories and sparse X.
 
     Parameters
     ----------
-    loss : {"squared_error", "absolute_error", "gamma", "poisson", "quantile"}, default="squared_error"
+    loss : {{"squared_error", "absolute_error", "gamma", "poisson", "quantile"}}, default="squared_error"
         "gamma" and "poisson" model the logarithm of the mean.
     quantile : float or None, default=None
         Which one `loss="quantile"` estimates.
-    ...
+    {_SHARED_DOC}
     """
 
     _parameter_constraints = BaseHistBooster._parameter_constraints | {
@@ -148,17 +142,17 @@ class HistGradientBoostingRegressor(RegressorMixin, BaseHistBooster):
         return (self._means(raw, X) for raw in self._staged_raw_predict(X))
 
 
-@_documented
+@BaseHistGradientBoosting.register  # `partial_dependence` chooses its method by that class
 class HistGradientBoostingClassifier(ClassifierMixin, BaseHistBooster):
-    """Gradient-boosted trees on binned features, for classification. Takes missing values, categories and sparse input.
+    __doc__ = f"""Boosted trees on binned features, for classes. Takes missing values, categories and sparse X.
 
     Parameters
     ----------
-    loss : {"log_loss"}, default="log_loss"
+    loss : {{"log_loss"}}, default="log_loss"
         Logistic for two classes, and softmax for more.
     class_weight : dict, "balanced" or None, default=None
         Multiplies the rows' weights. "balanced" is inverse to each class's number of rows.
-    ...
+    {_SHARED_DOC}
     classes_ : ndarray
     """
 

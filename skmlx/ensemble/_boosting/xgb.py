@@ -93,17 +93,15 @@ _SHARED_DOC = """n_estimators : int, default 100
 
 
 class XGBRegressor(RegressorMixin, BaseXGBooster):
-    """Gradient-boosted trees for one or several targets, with XGBoost's parameters. None stands for its default.
+    __doc__ = f"""Boosted trees for one or several targets, with XGBoost's parameters. None stands for its default.
 
     Parameters
     ----------
     objective : str or callable, default "reg:squarederror"
         Also "reg:absoluteerror", "reg:pseudohubererror", "reg:quantileerror", "reg:squaredlogerror", "reg:logistic",
         "count:poisson", "reg:gamma" and "reg:tweedie". A callable maps (y_true, margin) to (gradient, hessian).
-    ...
+    {_SHARED_DOC}
     """
-
-    __doc__ = __doc__ and __doc__.replace("    ...", f"    {_SHARED_DOC}")
 
     @with_native_names
     def __init__(
@@ -177,7 +175,7 @@ class XGBRegressor(RegressorMixin, BaseXGBooster):
 
 
 class XGBClassifier(ClassifierMixin, BaseXGBooster):
-    """Gradient-boosted trees for any class labels, with XGBoost's parameters. None stands for its default.
+    __doc__ = f"""Boosted trees for any class labels, with XGBoost's parameters. None stands for its default.
 
     A y with several columns of 0 and 1 is multi-label: each column has its own trees.
 
@@ -186,12 +184,10 @@ class XGBClassifier(ClassifierMixin, BaseXGBooster):
     objective : str or callable, default "binary:logistic"
         Three or more classes use softmax, which "multi:softprob" and "multi:softmax" also name. A callable maps
         (class numbers, margin) to (gradient, hessian).
-    ...
+    {_SHARED_DOC}
     classes_ : ndarray
     n_classes_ : int
     """
-
-    __doc__ = __doc__ and __doc__.replace("    ...", f"    {_SHARED_DOC}")
 
     @with_native_names
     def __init__(

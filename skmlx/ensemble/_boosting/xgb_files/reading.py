@@ -18,6 +18,7 @@ from skmlx.ensemble._boosting.xgb_files.trees import Sets, read_trees, with_sets
 from skmlx.ensemble._boosting.xgb_objectives import OBJECTIVES
 
 _MOST_OUTPUTS_WITHOUT_TREES = 2**16
+_PARTS_OF_A_FOREST = {"cats", "gbtree_model_param", "iteration_indptr", "tree_info", "trees", "weight_drop"}
 _SUREST = 1e-6  # XGBoost keeps a starting probability this far from 0 and 1
 # kind: where the file has its parameter, and the parameter's name there and here
 _LOSS_PARAMETERS = {
@@ -65,11 +66,13 @@ def _rounds(booster: dict[str, Any], n_outputs: int) -> tuple[dict[str, Any], li
     if booster["name"] not in ("gbtree", "dart"):
         raise NotImplementedError(f"its booster is {booster['name']!r}, and only trees can be loaded")
     forest = (booster["gbtree"] if booster["name"] == "dart" else booster)["model"]
+    if unknown := forest.keys() - _PARTS_OF_A_FOREST:  # as XGBoost 3.4 added `weight_drop`, which changes predictions
+        raise NotImplementedError(f"its trees come with {sorted(unknown)}, which this version of skmlx does not know")
     trees, sizes = forest["trees"], forest["gbtree_model_param"]
     if any(int(tree["tree_param"].get("size_leaf_vector", 0)) > 1 for tree in trees):
         raise NotImplementedError("its leaves are vectors. Fit it with multi_strategy='one_output_per_tree'")
     ids, outputs = np.array([tree["id"] for tree in trees]), np.asarray(forest["tree_info"])
-    weights = np.asarray(booster.get("weight_drop", np.ones(len(trees))), np.float64)
+    weights = np.asarray((booster | forest).get("weight_drop", np.ones(len(trees))), np.float64)
     _require(ids.shape == outputs.shape == weights.shape == (int(sizes["num_trees"]),), "num_trees is wrong")
     _require(np.array_equal(np.sort(ids), np.arange(len(trees))), "the trees' ids are damaged")
     n_parallel = int(sizes.get("num_parallel_tree", 1))
