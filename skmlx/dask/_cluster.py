@@ -90,7 +90,7 @@ class ActorCluster:
                 position: {piece: arg[place] for piece, place in own.items()} for position, arg in by_piece.items()
             }
             forget, self._forgotten[worker] = self._forgotten[worker], []
-            self._unsent.setdefault(worker, []).append(Request(shared, list(own), cloudpickle.dumps(values), forget))
+            self._unsent.setdefault(worker, []).append(Request(shared, list(own), pickle.dumps(values), forget))
         return list(places)
 
     async def _exchange(self, batches: dict[str, list[Request]]) -> dict[str, Any]:

@@ -101,4 +101,13 @@ class GrownTree(NamedTuple):
     rules: Array  # RULES (1,), for its units
 
     def copy(self) -> "GrownTree":
-        return GrownTree(*[np.frombuffer(bytearray(part.tobytes()), part.dtype) for part in self])  # not field by field
+        return _tree_from(*self.__reduce__()[1])
+
+    def __reduce__(self) -> Any:
+        """As bytes, since NumPy copies and pickles record types field by field."""
+        return _tree_from, tuple([part.tobytes() for part in self])
+
+
+def _tree_from(*parts: bytes) -> GrownTree:
+    kinds = NODE, SPLIT, np.uint32, RULES
+    return GrownTree(*[np.frombuffer(bytearray(part), kind) for part, kind in zip(parts, kinds, strict=True)])
