@@ -31,6 +31,7 @@ HEADLINES = [
     Headline("SGD, 200k x 100", "linear.SgdFit.time_fit", "hinge/binary", "sklearn"),
     Headline("SVC, 20k x 28", "kernel_machines.KernelFit.time_fit", "svc", "sklearnex"),
     Headline("Neighbours, 10k queries in 50k x 64", "neighbors.Search.time_batch", "euclidean", "sklearnex faiss"),
+    Headline("Neighbours, one query in 500k x 3", "neighbors.Search.time_one_row", "tree", "pykdtree scipy", False),
     Headline("k-means, 500k x 16", "kmeans.KMeansFit.time_fit", "overlapping_8", "sklearn sklearnex"),
     Headline("k-means, 1,000 x 10", "kmeans.KMeansFit.time_fit", "small", "sklearnex faiss"),
     Headline("Ward linkage, 10k x 16", "hierarchy.Agglomerate.time_fit", "ward_10000x16", "linkage linkage_vector"),

@@ -109,5 +109,5 @@ class GrownTree(NamedTuple):
 
 
 def _tree_from(*parts: bytes) -> GrownTree:
-    kinds = NODE, SPLIT, np.uint32, RULES
+    kinds = NODE, SPLIT, np.dtype(np.uint32), RULES
     return GrownTree(*[np.frombuffer(bytearray(part), kind) for part, kind in zip(parts, kinds, strict=True)])
