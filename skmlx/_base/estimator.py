@@ -16,6 +16,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.callback import CallbackSupportMixin
 
+from skmlx._base.inputs import require_finite
 from skmlx._base.scores import score
 from skmlx._base.sklearn_private import Interval, StrOptions, validate_parameter_constraints
 from skmlx._runtime.devices import gpu_problem
@@ -99,6 +100,10 @@ class Estimator(CallbackSupportMixin, BaseEstimator, metaclass=StandIn):
                 _validate_once(type(self), name, value)
             else:
                 validate_parameter_constraints(constraints, {name: value}, type(self).__name__)
+
+    def _require_finite(self, X: Any) -> None:
+        """For an engine to call when its sums raise a doubt about an X that was not scanned."""
+        require_finite(X, self)
 
     def _drop_cached(self) -> None:
         for name in [name for name in vars(self) if name.startswith("_cached_")]:

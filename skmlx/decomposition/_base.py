@@ -9,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skmlx._base.estimator import Estimator
-from skmlx._base.inputs import check_features, check_matrix, require_finite
+from skmlx._base.inputs import check_features, check_matrix
 from skmlx._base.ranges import finite_result
 from skmlx._engines.scaling.moments import column_moments
 from skmlx._engines.scaling.pooled import pooled
@@ -35,9 +35,6 @@ class BaseProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
     def _check_rows(self, X: Any, *, reset: bool) -> Any:
         """X, not yet scanned for NaN: that shows in the sums and products that are formed anyway."""
         return check_features(self, X, reset=reset, accept_sparse=("csr", "csc"), finite=False)
-
-    def _require_finite(self, X: Any) -> None:
-        require_finite(X, self)
 
     def _refuse(self, X: Any) -> NoReturn:
         self._require_finite(X)

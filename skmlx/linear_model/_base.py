@@ -13,7 +13,7 @@ from sklearn.utils import Tags, compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from skmlx._base.estimator import N_JOBS, Estimator
-from skmlx._base.inputs import check_features, check_matrix, check_target, encode_labels, require_finite
+from skmlx._base.inputs import check_features, check_matrix, check_target, encode_labels
 from skmlx._base.ranges import finite_result
 from skmlx._base.sklearn_private import Interval, StrOptions
 from skmlx._base.sparse_output import csr_type
@@ -60,9 +60,6 @@ class BaseLinear(Estimator):
         except NonFiniteError:
             self._require_finite(design.X)
             raise ValueError("The data has values so large that their products overflow. Rescale it.") from None
-
-    def _require_finite(self, X: Any) -> None:
-        require_finite(X, self)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")

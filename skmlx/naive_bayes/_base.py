@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 
 from skmlx._base.estimator import Estimator, all_or_nothing
 from skmlx._base.increments import class_numbers, declared_classes
-from skmlx._base.inputs import check_target, check_weights, encode_labels, require_finite
+from skmlx._base.inputs import check_target, check_weights, encode_labels
 from skmlx._base.sklearn_private import fit_context
 from skmlx._engines.bayes.posterior import Posterior
 from skmlx._runtime.jit import Array, readonly
@@ -35,9 +35,6 @@ class BaseNB(ClassifierMixin, Estimator, abc.ABC):
 
     def _probability_type(self, X: Any) -> np.dtype:
         return np.dtype(np.float64)
-
-    def _require_finite(self, values: Array) -> None:
-        require_finite(values, self)
 
     def _check_priors(self, priors: Any) -> Array:
         priors = np.array(priors, np.float64)

@@ -5,8 +5,7 @@ needs is then summed over the pieces, in integers, so the trees are those that o
 """
 
 import operator
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,28 +35,14 @@ def _training(dataset: Dataset, binner: Binner, problem: Problem, first_row: int
     return Piece(binner.bin(dataset.X, dataset.rows), dataset, problem, first_row)
 
 
-def _after(trees: list[GrownTree], method: Callable[..., Any], piece: BinnedDataset, *args: Any) -> Any:
-    if trees:
-        piece.add_trees(trees)
-    return method(piece, *args)
-
-
-class RemoteRows:
-    """Finished trees travel with the next question, which saves a round trip."""
-
-    def __init__(self, pieces: Remote) -> None:
-        self.pieces = pieces
-        self.unsent: list[GrownTree] = []
-
-    def ask(self, how: Callable[..., Any], method: Callable[..., Any], *args: Any) -> Any:
-        unsent, self.unsent = self.unsent, []
-        return how(_after, unsent, method, self.pieces, *args)
+class RemoteRows(NamedTuple):
+    pieces: Remote  # of `BinnedDataset`
 
     def raw(self) -> Any:
-        return self.ask(each, BinnedDataset.raw)
+        return each(BinnedDataset.raw, self.pieces)
 
     def mean_loss(self) -> float:
-        return operator.truediv(*self.ask(total, BinnedDataset.loss_and_weight))
+        return operator.truediv(*total(BinnedDataset.loss_and_weight, self.pieces))
 
 
 def _count(sums: Array | None, piece: Piece, tree: GrownTree, wanted: Array) -> Array:
@@ -95,7 +80,7 @@ class ClusterTrainer:
     def grow_round(self, keys: list[int], derivatives: Any) -> None:
         self._trees += (trees := [self._grow(output, key, derivatives) for output, key in enumerate(keys)])
         for watched in self._watched:
-            watched.unsent += trees
+            each(BinnedDataset.add_trees, watched.pieces, trees)
 
     def trees(self) -> list[GrownTree]:
         return self._trees
@@ -106,7 +91,7 @@ class ClusterTrainer:
         grower.start(output, key, self._problem.loss_parameters[output])
         while (phase := grower.phase()) != UPDATE:
             if phase == DERIVATIVES:
-                found = self.training.ask(total, Piece.differentiate, work.rules, derivatives)
+                found = total(Piece.differentiate, pieces, work.rules, derivatives)
                 totals["abs_gradient"], totals["hessian"] = found
             elif phase == QUANTISE:
                 (totals["gradient"], totals["mass"]), sums = fold(_count_root, _add_both, pieces, grower.tree())
@@ -118,7 +103,7 @@ class ClusterTrainer:
             leaves = np.flatnonzero(grower.tree().nodes["left"] == 0)
             found = quantiles(each(Piece.residuals, pieces, grower.tree()), len(leaves), level_of(work.rules[0]))
             set_leaves(work, self.features, leaves, found)
-        self.training.unsent.append(tree := grower.tree().copy())
+        each(Piece.add_grown, pieces, tree := grower.tree().copy())
         return tree
 
     def _fill_histograms(self) -> None:

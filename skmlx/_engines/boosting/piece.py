@@ -159,8 +159,8 @@ class Piece(BinnedDataset):
         nodes = self._finished(tree).nodes
         return leaf_residuals(nodes[nodes["left"] == 0], self._own.rows, self.targets, tree.rules["output"][0])
 
-    def add_trees(self, trees: list[GrownTree]) -> None:
-        (tree,) = trees  # the last one, whose leaves' rows are still in place
+    def add_grown(self, tree: GrownTree) -> None:
+        """The tree that was just grown, whose leaves' rows are still in place."""
         raw = self.targets.raw[tree.rules["output"][0]]
         _add_tree(self.data, self._finished(tree), self._own.rows, raw, self._scratch.rows)
         self.has_log_sums = False

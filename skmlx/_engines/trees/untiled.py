@@ -17,6 +17,12 @@ _BLOCK = 64
 SCRATCH_SIZE = 2 * _BLOCK
 
 
+@inline
+def _as_split_reads(key: int, link: int, second_copy: int) -> int:
+    """A missing value is the highest key to a split that would read a tile's second copy."""
+    return select((key == LOWEST) & (link & uint64(second_copy) != 0), HIGHEST, key)
+
+
 @kernel
 def walk_dense(
     nodes: Array,
@@ -48,8 +54,7 @@ def walk_dense(
                     bound, link = nodes[uint64(reached[i])], uint64(nodes[uint64(reached[i] + 1)])
                     line = (link & uint64(second_copy - 1)) // uint64(LANES)
                     value = np.float64(X[uint64(start) + i, features[line - uint64(line > 0)]])
-                    key = key_in_tile(value, np.int64(line) > n_numeric)
-                    key = select((key == LOWEST) & (link & uint64(second_copy) != 0), HIGHEST, key)
+                    key = _as_split_reads(key_in_tile(value, np.int64(line) > n_numeric), link, second_copy)
                     reached[i], walking[n_walking] = child_for(bits, bound, link, select(line > 0, key, LOWEST)), i
                     n_walking += uint64(line > 0)
             results = sums[start:], leaves[start:, tree - first_tree :]
@@ -67,7 +72,7 @@ def _leaf_of(nodes: Array, bits: Array | None, keys: Array, second_copy: int, at
             key = keys[(link & uint64(second_copy - 1)) // uint64(LANES)]
         if not uint32(link):
             return at
-        at = child_for(bits, bound, link, select((key == LOWEST) & (link & uint64(second_copy) != 0), HIGHEST, key))
+        at = child_for(bits, bound, link, _as_split_reads(key, link, second_copy))
 
 
 @kernel
