@@ -22,6 +22,7 @@ import numpy as np
 import platformdirs
 from numba.core import compiler, config, serialize
 from numba.core.caching import NullCache
+from numba.core.environment import Environment
 from numba.core.runtime import rtsys
 
 _ROOT = Path(__file__).parents[2]
@@ -69,6 +70,19 @@ def _source_digest(path: Path) -> bytes:
     return b"".join(sorted(_read(file)[0] for file in reached))
 
 
+def _without_module(environment: Environment) -> Environment:
+    """Loading a callee's environment imports its module, for globals that only object mode reads.
+
+    Numba's own modules take 50 ms. Of those, only `hashing` is needed, for the symbols that it defines.
+    """
+    module = environment.globals["__name__"]
+    if not module.startswith("numba.") or module == "numba.cpython.hashing":
+        return environment
+    bare = Environment({"__name__": "numba"})
+    bare.env_name, bare.consts[:] = environment.env_name, environment.consts
+    return bare
+
+
 class KernelCache(NullCache):
     """Stands in for the cache of one Numba dispatcher."""
 
@@ -114,4 +128,5 @@ class KernelCache(NullCache):
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:
             raise TypeError(f"{self._name} embeds a pointer or a large global array, so it cannot be cached.")
-        self.write(signature, result.codegen, result._reduce())
+        *parts, callees = result._reduce()
+        self.write(signature, result.codegen, (*parts, tuple(map(_without_module, callees))))

@@ -63,5 +63,5 @@ def inline(function: Function | None = None, *, reorder: bool = False) -> Any:
 def readonly(array: Array) -> Array:
     """A read-only view. Users' arrays come both ways, and Numba would compile a kernel again for each."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view

@@ -9,6 +9,7 @@ import functools
 import itertools
 import os
 import queue
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -24,6 +25,12 @@ def _usable_cores() -> int:
     return joblib.cpu_count()
 
 
+@functools.cache
+def _least_limit(*settings: str | None) -> int:
+    limits = (setting.partition(",")[0] for setting in settings if setting)
+    return min((int(limit) for limit in limits if limit.isdigit()), default=sys.maxsize)
+
+
 def thread_count(n_jobs: int | None) -> int:
     """The threads that `n_jobs` asks for. None and -1 mean all that this process may use, -2 all but one."""
     if n_jobs is not None and n_jobs > 0:
@@ -31,9 +38,8 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs == 0:
         raise ValueError("n_jobs=0 has no meaning. Pass None for every core, or a positive number.")
     # joblib sets these in its worker processes, so that a parallel search does not oversubscribe the machine.
-    limits = (os.environ.get(name, "").partition(",")[0] for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
-    cores = min([_usable_cores(), *(int(limit) for limit in limits if limit.isdigit())])
-    return max(1, cores + 1 + (n_jobs or -1))
+    limit = _least_limit(os.environ.get("OMP_NUM_THREADS"), os.environ.get("NUMBA_NUM_THREADS"))
+    return max(1, min(_usable_cores(), limit) + 1 + (n_jobs or -1))
 
 
 class _Job:
@@ -142,6 +148,8 @@ def run_chunks(kernel: Callable[..., T], n_items: int, chunk: int, n_threads: in
 
     If the results are summed, `chunk` must not depend on the thread count, or the rounding would.
     """
+    if 0 < n_items <= chunk:
+        return [kernel(*args, 0, n_items)]
     return run_tasks(
         lambda index, _: kernel(*args, index * chunk, min(n_items, (index + 1) * chunk)),
         -(-n_items // chunk),

@@ -47,5 +47,15 @@ def test_code_is_reused_until_a_source_a_flag_or_the_file_changes(project):
     assert run(project, NUMBA_BOUNDSCHECK=1) == "12 compiled"
 
 
+def test_loading_leaves_numbas_library_unimported(project):
+    (project / "skmlx/caller.py").write_text("""
+import sys, numpy as np
+from skmlx._runtime.jit import kernel
+@kernel
+def run(x): return x.view(np.int64)[0] + int(x[1])
+print(run(np.arange(2.0)), "numba.np.arrayobj" in sys.modules)""")
+    assert [run(project), run(project)] == ["1 True", "1 False"]
+
+
 def test_a_folder_that_cannot_be_made_is_no_error(project):
     assert run(project, cache="skmlx/constant.py/cache") == "11 compiled"
