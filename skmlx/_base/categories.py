@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skmlx._base.frames import column_numbers, frame_columns, is_frame
+from skmlx._base.frames import column_numbers, frame_columns, is_frame, numbered
 from skmlx._base.inputs import check_features, check_matrix, check_names, check_width
 from skmlx._base.ranges import refuse_merged_integers
 from skmlx._runtime.jit import Array
@@ -46,9 +46,7 @@ class _ArrayColumn:
         if self._values.dtype != object:
             levels, codes = np.unique(self._values, return_inverse=True)
             return levels, np.where(self._values != self._values, -1, codes)
-        seen: dict[Any, int] = {}
-        codes = np.array([-1 if _is_missing(value) else seen.setdefault(value, len(seen)) for value in self._items()])
-        return np.fromiter(seen, object, len(seen)), codes
+        return numbered(None if _is_missing(value) else value for value in self._items())
 
 
 def _columns(X: Any, estimator: Any) -> tuple[list[Any], int]:
@@ -70,6 +68,8 @@ def _names(levels: Array) -> Array:
     if levels.dtype.kind in "mM":
         levels = levels.astype(f"{levels.dtype.kind}8[ns]").astype(str)
     items = levels.tolist()
+    if set(map(type, items)) == {str}:
+        return levels.astype(object, copy=False)
     if all(isinstance(item, Number | np.bool_) for item in items):
         numbers = np.array(items)
         return numbers.astype(np.float64) if numbers.dtype == object else numbers
@@ -85,8 +85,8 @@ def _look_up(names: Array, known: Array) -> Array:
     elif names.dtype.kind == known.dtype.kind == "f":  # 0.1 is 0.1 at either precision
         narrower = min(names.dtype, known.dtype, key=lambda dtype: dtype.itemsize)
         names, known = names.astype(narrower), known.astype(narrower)
-    nearest = np.searchsorted(known, names).clip(max=len(known) - 1)
-    return np.where(known[nearest] == names, nearest, np.nan)
+    nearest = known.searchsorted(names)
+    return np.where(known.take(nearest, mode="clip") == names, nearest, np.nan)
 
 
 def _encode(column: Any, known: Array | None) -> tuple[Array, Array]:
@@ -105,7 +105,7 @@ def _encode(column: Any, known: Array | None) -> tuple[Array, Array]:
             f"The categories of column {column.name!r} were like {known.item(0)!r} in fit, and are now like "
             f"{names.item(codes.max())!r}. Give them the same type."
         )
-    return np.append(places, np.nan)[codes], known  # code -1 takes the last
+    return np.concatenate([places, [np.nan]])[codes], known  # code -1 takes the last
 
 
 def _is_number(text: Any) -> bool:

@@ -1,6 +1,11 @@
-"""Columns of data frames as NumPy arrays: through narwhals, but for pandas and for Polars' plain numbers, for speed."""
+"""Columns of data frames as NumPy arrays: through narwhals, but for pandas and for Polars' plain numbers, for speed.
+
+Two private names of pandas are used, both here. The public ways build a `Series` for each column, and one for the
+types, which takes longer than all the rest of a prediction for one row.
+"""
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import narwhals as nw
@@ -9,12 +14,22 @@ import numpy as np
 from skmlx._runtime.jit import Array
 
 _POLARS_NUMBERS = {"Float32", "Float64", *(f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64))}
+_FEW_ROWS = 1000  # Python numbers these sooner than a query is planned
+
+
+def numbered(values: Iterable[Any]) -> tuple[Array, Array]:
+    """The distinct values, as objects, and each one's index into them; -1 for None."""
+    seen: dict[Any, int] = {}
+    codes = np.array([-1 if value is None else seen.setdefault(value, len(seen)) for value in values], np.intp)
+    return np.fromiter(seen, object, len(seen)), codes
 
 
 class PandasColumn:
-    def __init__(self, name: Any, series: Any) -> None:
-        self.name, self._series = name, series
-        dtype = series.dtype
+    """`values` is a NumPy array or one of pandas' extension arrays."""
+
+    def __init__(self, name: Any, values: Any) -> None:
+        self.name, self._values = name, values
+        dtype = values.dtype
         self.is_float32 = dtype.kind == "f" and getattr(dtype, "subtype", dtype).itemsize == 4
         self.is_category = dtype.kind == "O" and dtype.name == "category"
         self.is_text = dtype.kind in "OUS" and not self.is_category and self._holds_text()
@@ -22,49 +37,59 @@ class PandasColumn:
 
     def _holds_text(self) -> bool:
         """Object columns also hold booleans with gaps, decimals and numbers."""
-        kind = sys.modules["pandas"].api.types.infer_dtype(self._series, skipna=True)
+        kind = sys.modules["pandas"].api.types.infer_dtype(self._values, skipna=True)
         return kind in ("string", "bytes", "mixed", "mixed-integer", "unknown-array")
 
+    def _extension_array(self) -> Any:
+        is_plain = isinstance(self._values, np.ndarray)
+        return sys.modules["pandas"].arrays.NumpyExtensionArray(self._values) if is_plain else self._values
+
     def numbers(self) -> Array:
-        series = self._series
-        if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
-            return series.values
-        if series.dtype.kind in "mMc":
-            raise TypeError(f"its type is {series.dtype}")
+        values = self._values
+        if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+            return values
+        if values.dtype.kind in "mMc":
+            raise TypeError(f"its type is {values.dtype}")
         if self.is_category:
             levels, codes = self.levels_and_codes()
             return np.append(levels.astype(np.float64), np.nan)[codes]
-        return series.to_numpy(np.float64, na_value=np.nan)
+        return self._extension_array().to_numpy(np.float64, na_value=np.nan)
 
     def levels_and_codes(self) -> tuple[Array, Array]:
         """Distinct values in any order, and each row's index into them; -1 where it is missing."""
         if self.is_category:
-            levels, codes = self._series.array.categories, self._series.array.codes
-            if len(levels) > 16 * len(codes) and codes.min(initial=0) >= 0:  # a few rows need not convert them all
-                return levels.array.take(codes).to_numpy(), np.arange(len(codes))
+            levels, codes = self._values.categories, self._values.codes
+            if levels.dtype.kind == "O" and len(levels) > 16 * len(codes):  # a few rows need not convert them all
+                return numbered(None if code < 0 else levels[code] for code in codes.tolist())
             return levels.to_numpy(), codes
         if self._factorized is None:
-            codes, levels = self._series.factorize()
+            codes, levels = self._extension_array().factorize()
             self._factorized = levels.to_numpy(), codes
         return self._factorized
 
 
 class NarwhalsColumn:
     def __init__(self, series: nw.Series[Any]) -> None:
-        self.name, self._series = series.name, series
-        self.is_float32 = series.dtype == nw.Float32
-        self.is_category, self.is_text = series.dtype in (nw.Categorical, nw.Enum), series.dtype == nw.String
+        self.name, self._series, self._kind = series.name, series, type(series.dtype)
+        self.is_float32, self.is_text = self._kind is nw.Float32, self._kind is nw.String
+        self.is_category = self._kind in (nw.Categorical, nw.Enum)
 
     def numbers(self) -> Array:
         series = self._series
+        if self._kind.__name__ in _POLARS_NUMBERS:
+            return series.to_numpy()
         if series.dtype.is_temporal() or series.dtype.is_nested():
             raise TypeError(f"its type is {series.dtype}")
         if self.is_category or self.is_text:
             levels, codes = self.levels_and_codes()
             return np.append(levels.astype(np.float64), np.nan)[codes]
-        return (series if series.dtype.is_float() else series.cast(nw.Float64)).to_numpy()
+        return series.cast(nw.Float64).to_numpy()
 
     def levels_and_codes(self) -> tuple[Array, Array]:
+        if (self.is_category or self.is_text) and len(self._series) <= _FEW_ROWS:
+            values = self._series.to_list()
+            if set(map(type, values)) - {type(None)} == {str}:
+                return numbered(values)
         series = self._series.cast(nw.String) if self.is_category else self._series
         if series.dtype.is_float():
             series = series.fill_nan(None)
@@ -77,6 +102,10 @@ class NarwhalsColumn:
 
 def _is_pandas(X: Any) -> bool:
     return nw.dependencies.is_pandas_dataframe(X)
+
+
+def _pandas_types(X: Any) -> list[Any]:
+    return X._mgr.get_dtypes().tolist()
 
 
 def is_frame(X: Any) -> bool:
@@ -109,7 +138,7 @@ def plain_vector(values: Any) -> Array | None:
 
 def frame_columns(X: Any) -> list[Any]:
     if _is_pandas(X):
-        return [PandasColumn(name, series) for name, series in X.items()]
+        return list(map(PandasColumn, X.columns.tolist(), X._iter_column_arrays()))
     return [NarwhalsColumn(series) for series in nw.from_native(X, eager_only=True).iter_columns()]
 
 
@@ -125,13 +154,13 @@ def is_sparse_frame(X: Any) -> bool:
     if not _is_pandas(X) or not X.shape[1]:
         return False
     sparse_type = sys.modules["pandas"].SparseDtype
-    return all(isinstance(dtype, sparse_type) and dtype.fill_value == 0 for dtype in X.dtypes.tolist())
+    return all(isinstance(dtype, sparse_type) and dtype.fill_value == 0 for dtype in _pandas_types(X))
 
 
 def numeric_matrix(X: Any) -> Array:
     """A frame of numbers, with NaN for missing entries: float32 if every column is, and otherwise float64."""
     if _is_pandas(X):
-        dtypes = set(X.dtypes.tolist())
+        dtypes = set(_pandas_types(X))
         if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
             return X.to_numpy(np.float32 if dtypes == {np.dtype(np.float32)} else np.float64)  # often a view
     elif nw.dependencies.is_polars_dataframe(X):

@@ -70,7 +70,8 @@ def _is_finite(values: Array, allows_nan: bool = False) -> bool:
     if values.dtype.kind != "f":
         return True
     if values.size <= _BLOCK:
-        return not np.isinf(values).any() if allows_nan else bool(np.isfinite(values).all())
+        # A search of the bytes, because `all` takes over a microsecond to start.
+        return 1 not in np.isinf(values).tobytes("A") if allows_nan else 0 not in np.isfinite(values).tobytes("A")
     if values.flags.forc or len(values) == 1:
         values = values.ravel("K")
     step = max(1, _BLOCK * len(values) // values.size)

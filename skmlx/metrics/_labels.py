@@ -79,7 +79,7 @@ def read_groups(y: Any, name: str) -> Any:
 def _text_column(y: Any) -> Any:
     """A series of strings or categories, which its own library numbers fastest."""
     if nw.dependencies.is_pandas_series(y):
-        return PandasColumn(y.name, y) if y.dtype.kind in "OU" and y.dtype != object else None
+        return PandasColumn(y.name, y.array) if y.dtype.kind in "OU" and y.dtype != object else None
     if nw.dependencies.is_into_series(y):
         column = NarwhalsColumn(nw.from_native(y, series_only=True))
         return column if column.is_category or column.is_text else None

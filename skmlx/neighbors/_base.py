@@ -163,14 +163,14 @@ class BaseNeighbors(MultiOutputMixin, Estimator):
 
     def _queries(self, X: Any) -> Any:
         """Checked queries; for None, the training rows."""
+        if X is not None:
+            return self._check_rows(X, reset=False)
         self._require_fitted()
-        if X is None:
-            return self._fit_X if uses_gpu(self, None) else on_host(self._fit_X)
-        return self._check_rows(X, reset=False)
+        return self._fit_X if uses_gpu(self, None) else on_host(self._fit_X)
 
     def _check_count(self, n_neighbors: Any) -> int:
         k = self.n_neighbors if n_neighbors is None else n_neighbors
-        if not isinstance(k, int | Integral):  # the abstract class alone is slow
+        if type(k) is not int and not isinstance(k, Integral):  # the abstract class alone is slow
             raise TypeError(f"n_neighbors must be an integer, but it is {k!r}.")
         if k <= 0:
             raise ValueError(f"Expected n_neighbors > 0. Got {k}")
@@ -178,15 +178,17 @@ class BaseNeighbors(MultiOutputMixin, Estimator):
 
     def _nearest(self, queries: Any, k: int, own_rows: Array | None) -> tuple[Array, Array]:
         """The k nearest rows, leaving out each query's own if those are given."""
-        search, n_threads = self._search(), thread_count(self.n_jobs) if queries.shape[0] > 1 else 1
+        search = self._search()
         if k + (own_rows is not None) > search.n_rows:
             raise ValueError(
                 f"Expected n_neighbors {'<=' if own_rows is None else '<'} n_samples_fit, but n_neighbors = {k}, "
                 f"n_samples_fit = {search.n_rows}, n_samples = {queries.shape[0]}"
             )
         if own_rows is None:
-            return search.nearest(queries, k, n_threads)
-        distances, rows = search.nearest(queries, k + 1, n_threads)
+            if type(queries) is np.ndarray and len(queries) == 1:
+                return search.nearest_to_one(queries, k)
+            return search.nearest(queries, k, thread_count(self.n_jobs))
+        distances, rows = search.nearest(queries, k + 1, thread_count(self.n_jobs))
         others = rows != own_rows[:, None]
         others[:, -1] &= ~others.all(axis=1)  # earlier duplicates have crowded out the row itself
         return distances[others].reshape(-1, k), rows[others].reshape(-1, k)
@@ -200,7 +202,9 @@ class BaseNeighbors(MultiOutputMixin, Estimator):
         queries = self._queries(X)
         own_rows = np.arange(self.n_samples_fit_) if X is None else None
         distances, rows = self._nearest(queries, self._check_count(n_neighbors), own_rows)
-        return (like_input(distances, X), like_input(rows, X)) if return_distance else like_input(rows, X)
+        if self.device != "cpu":
+            distances, rows = like_input(distances, X), like_input(rows, X)
+        return (distances, rows) if return_distance else rows
 
     def kneighbors_graph(self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Any:
         """`kneighbors` as a CSR matrix of shape (n_queries, n_samples_fit_), holding ones or, by `mode`, distances."""

@@ -100,7 +100,8 @@ class Search:
         if self._chooser is None:
             assert self._metric
             self._chooser = Chooser(self._metric, self._embedded(self._X, n_threads), *self._settings, n_threads)
-        return self._chooser.index_for(n_queries, k, n_threads)
+        index, self._only_index = self._chooser.index_for(n_queries, k, n_threads), self._chooser.settled
+        return index
 
     def _embedded(self, X: Any, n_threads: int) -> Any:
         if self._metric is None or self._metric.embed is unchanged:
@@ -135,10 +136,18 @@ class Search:
         n_queries = X.shape[0]
         require_memory(16 * n_queries * k, "The list of neighbours", "Query in batches.")
         index = self._index(n_queries, k, n_threads)
-        if n_queries == 1 and not self._is_precomputed and type(X) is np.ndarray:
-            return self._nearest(index, self._embedded(X, n_threads), k, n_threads)
         parts = (self._nearest(index, batch, k, n_threads) for _, batch in self._batches(X, k, n_threads))
         return _stacked(parts, n_queries)
+
+    def nearest_to_one(self, X: Array, k: int) -> tuple[Array, Array]:
+        """`nearest` for a NumPy array of one row, on which batching would spend more time than the search does."""
+        if not (metric := self._metric):
+            return self.nearest(X, k, 1)
+        values, rows = self._index(1, k, 1).nearest(metric.embed(X), k, 1)
+        values = metric.expand(values)
+        if values[0, -1] == np.inf:
+            self._refuse_overflow(values)
+        return values, rows if self._kept is None else self._kept[rows]
 
     def _refuse_overflow(self, distances: Array) -> None:
         if self._metric and np.count_nonzero(np.isinf(distances)):

@@ -159,6 +159,14 @@ def test_categories_match_whatever_the_batch_or_the_precision():
     assert Reader().fit(tenths, [0]).read(tenths.astype(np.float32)).tolist() == [[0], [1]]
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_pandas])
+def test_a_few_rows_get_the_categories_that_they_have_among_many(frame):
+    X = frame(pd.DataFrame({"code": pd.Categorical([None, *(f"c{i % 99}" for i in range(1200))])}))
+    reader = Reader().fit(X, "from_dtype")
+    for rows in (slice(1), slice(3), slice(50, 51)):
+        np.testing.assert_array_equal(reader.read(X[rows]), reader.X_[rows])
+
+
 def test_a_sparse_frame_stays_sparse_only_if_its_gaps_are_zeros():
     dummies = pd.get_dummies(pd.Series(["a", "b"]), sparse=True)
     assert Reader().fit(dummies, "from_dtype").X_.toarray().tolist() == [[1, 0], [0, 1]]

@@ -160,6 +160,16 @@ def test_threads_batches_and_number_types_change_nothing(way, rng):
     assert_array_equal(fitted(way, X).kneighbors(queries[7:8])[1], expected[7:8])
 
 
+@pytest.mark.parametrize("parameters", [{}, {"p": 3}, {"metric": "haversine"}, {"metric": "chebyshev"}])
+def test_one_query_is_answered_as_in_a_batch(parameters, rng):
+    X, queries = np.split(rng.random((504, 2), np.float32), [500])
+    model = fitted("kd_tree", X, **parameters)
+    singly = [model.kneighbors(query[None], 9) for query in np.asfortranarray(queries)]
+    assert_array_equal(np.concatenate(singly, axis=1), model.kneighbors(queries, 9))
+    with pytest.raises(ValueError, match="NaN"):
+        model.kneighbors(np.array([[0, np.nan]]))
+
+
 def test_a_tree_of_duplicates_is_not_searched_in_full():
     tree = TreeIndex(EUCLIDEAN.formula, np.ones((100_000, 2)), 30, 1)
     assert tree.measure(np.zeros((1, 2)), 5) < 0.01 * ScreenedIndex.cost(100_000, 2) + 2000

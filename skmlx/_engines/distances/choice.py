@@ -35,11 +35,11 @@ class Chooser:
 
     def __init__(self, metric: Metric, X: Any, algorithm: str, leaf_size: int, n_threads: int) -> None:
         self._formula, self._X, self._leaf_size = metric.formula, X, leaf_size
-        self._settled: Index | None = None
+        self.settled: Index | None = None
         if sparse.issparse(X):
-            self._settled = SparseIndex(metric.formula, X)
+            self.settled = SparseIndex(metric.formula, X)
         elif wants_tree(metric, X, algorithm):
-            self._settled = TreeIndex(metric.formula, X, leaf_size, n_threads)
+            self.settled = TreeIndex(metric.formula, X, leaf_size, n_threads)
         else:
             self._plain, is_large = BruteIndex(metric.formula, X), len(X) >= _FEWEST_ROWS
             self._screened: Index | None = None
@@ -48,18 +48,18 @@ class Chooser:
             self._spent = self._lost_without_codes = 0.0  # nanoseconds, like all costs here
 
     def index_for(self, n_queries: int, k: int, n_threads: int) -> Index:
-        if self._settled:
-            return self._settled
+        if self.settled:
+            return self.settled
         n_rows, n_features = shape = self._X.shape
         plain = (n_queries + _QUERIES_A_CALL) * BruteIndex.cost(*shape)
         screened = n_queries * ScreenedIndex.cost(*shape) + _SCREENING_A_CALL if self._may_screen else math.inf
         self._spent += min(plain, screened)
         tree_building = 150_000 + n_rows * (4 * n_features + 8 * math.log2(n_rows))
         if self._may_try_tree and n_rows >= 8 * k and self._spent >= 2 * _PATIENCE * tree_building:  # it may be in vain
-            self._settled, self._may_try_tree = self._tree_if_quicker(k, n_threads), False
-        if self._settled:
+            self.settled, self._may_try_tree = self._tree_if_quicker(k, n_threads), False
+        if self.settled:
             self._screened = None
-            return self._settled
+            return self.settled
         if screened * _PATIENCE >= plain or not self._may_screen:
             return self._plain
         self._lost_without_codes += max(0.0, plain - screened)

@@ -15,6 +15,7 @@ from skmlx._runtime.jit import Array, inline, kernel, readonly
 from skmlx._runtime.threads import run_chunks
 
 _LEAST_TASK_NANOSECONDS = 100_000  # below this, waking a thread costs more than it saves
+_FIRST_LINE = np.arange(1)
 
 
 class Pairs(NamedTuple):
@@ -97,14 +98,14 @@ class Index:
         n_queries = queries.shape[0]
         values, rows = np.empty((n_queries, k)), np.empty((n_queries, k), np.int64)
         if n_queries == 1:
-            self._answer(values, rows, queries, np.arange(1))
+            self._answer(values, rows, queries, _FIRST_LINE)
         else:
             self._run(functools.partial(self._answer, values, rows), queries, self._threads(n_threads))
         return values, rows
 
-    def _answer(self, values: Array, rows: Array, queries: Any, lines: Array) -> None:
+    def _answer(self, values: Array, rows: Array, queries: Any, lines: Array) -> object:
         """Write the neighbours of some queries to their lines of the result."""
-        _deliver(*self._nearest(queries, rows.shape[1]), lines, values, rows)
+        return _deliver(*self._nearest(queries, rows.shape[1]), lines, values, rows)
 
     def within(self, queries: Any, limits: Array, n_threads: int) -> Pairs:
         """The pairs no farther apart than the query's limit, ordered by query and then by row."""

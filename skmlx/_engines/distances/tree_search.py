@@ -11,12 +11,14 @@ from skmlx._math import heaps, lane_heaps
 from skmlx._math.distances import Formula, Minkowski, SteepMinkowski
 from skmlx._math.lane_heaps import HEAP_LANES
 from skmlx._runtime import simd
+from skmlx._runtime.dispatch import entry_point
 from skmlx._runtime.intrinsics import prefetch, select, trailing_zeros
 from skmlx._runtime.jit import Array, inline, kernel
 from skmlx._runtime.threads import run_chunks
 
 _MAX_DEPTH = 64
 _SORTED_BATCH = 2**20
+_searches: dict[type, Any] = {}  # `_search_nearest` for each kind of formula
 
 
 @kernel
@@ -32,11 +34,6 @@ def _locate(tree: Tree, queries: Array, places: Array) -> None:
                 places[q] = 2 * node + 1 + (queries[q, feature] > tree.boxes[2 * node + 1, feature, 1])
     for q in range(len(queries)):
         places[q] = tree.starts[places[q]]
-
-
-def _heap_length(k: int) -> int:
-    """Heaps are `lane_heaps` if k allows, which their length then shows."""
-    return HEAP_LANES if 1 < k < HEAP_LANES else k
 
 
 @inline
@@ -131,24 +128,26 @@ class TreeIndex(Index):
         weights = getattr(formula, "weights", None)
         stretch = None if weights is None else weights ** (1 / getattr(formula, "p", 1))
         self.tree = build_tree(X, leaf_size, n_threads, stretch)
+        self._leaf_width = self.tree.panels.shape[2]
         self.query_nanoseconds = 500 * 1.5 ** min(X.shape[1], 12)
         # Powers by `exp` and `log` are monotone only to rounding.
         self._trust = 1 - 1e-12 if isinstance(formula, Minkowski | SteepMinkowski) else 1.0
 
     def measure(self, queries: Array, k: int) -> float:
         """The nanoseconds that a query like these takes, from the work that they do and not from a clock."""
-        opened = self._walk(*new_heaps(len(queries), k), queries, np.arange(len(queries)))
-        _, n_features, width = self.tree.panels.shape
-        self.query_nanoseconds = 300 + opened / len(queries) * (8 + n_features * (1.0 + 0.03 * width))
+        opened = self._answer(*new_heaps(len(queries), k), queries, np.arange(len(queries)))
+        self.query_nanoseconds = 300 + opened / len(queries) * (8 + queries.shape[1] * (1 + 0.03 * self._leaf_width))
         return self.query_nanoseconds
 
-    def _walk(self, values: Array, rows: Array, queries: Any, lines: Array) -> int:
-        size = _MAX_DEPTH + _heap_length(rows.shape[1])
-        scratch = np.empty(size + self.tree.panels.shape[2]), np.empty(size, np.int64)
-        return _search_nearest(self.formula, self.tree, as_queries(queries), self._trust, *scratch, lines, values, rows)
-
-    def _answer(self, values: Array, rows: Array, queries: Any, lines: Array) -> None:
-        self._walk(values, rows, queries, lines)
+    def _answer(self, values: Array, rows: Array, queries: Any, lines: Array) -> int:
+        k, kind = rows.shape[1], type(self.formula)
+        size = _MAX_DEPTH + (HEAP_LANES if 1 < k < HEAP_LANES else k)  # its length shows the kind of heap
+        floats, integers = np.empty(size + self._leaf_width), np.empty(size, np.int64)
+        queries = np.ascontiguousarray(queries, np.float64)
+        args = self.formula, self.tree, queries, self._trust, floats, integers, lines, values, rows
+        if kind not in _searches:
+            _searches[kind] = entry_point(_search_nearest, *args)
+        return _searches[kind](*args)
 
     def _run(self, search: Any, queries: Any, n_threads: int) -> None:
         """Take the queries in the tree's order, so that each finds in the cache what the last one used."""
@@ -171,7 +170,7 @@ class TreeIndex(Index):
         return keys & (_SORTED_BATCH - 1)
 
     def _within(self, queries: Any, limits: Array) -> Pairs:
-        queries, totals = as_queries(queries), np.empty(self.tree.panels.shape[2])
+        queries, totals = as_queries(queries), np.empty(self._leaf_width)
         loose, nodes = limits / self._trust, np.empty(_MAX_DEPTH, np.int64)
         parts, done, room = [], 0, 32 * len(queries) + len(totals)
         while done < len(queries):
