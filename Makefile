@@ -40,7 +40,7 @@ bench: .venv/bench.installed .venv/dask.installed
 	$(BIN)/python -m asv_bench.front_page
 	@echo "To see the dashboard: cd asv_bench && ../$(BIN)/asv preview"
 
-bench-headline: BENCH = $$(../$(BIN)/python headline.py)
+bench-headline: BENCH = $$(../$(BIN)/python -m benchmarks.headline)
 bench-headline: bench
 	$(BIN)/python -m asv_bench.report
 

@@ -4,6 +4,7 @@ python asv_bench/compare.py boosting.BoostingFit --cases adult wide --libraries 
 """
 
 import argparse
+import contextlib
 import importlib
 import inspect
 import itertools
@@ -21,21 +22,27 @@ def best_seconds(method, case, library, repeats):
     return min(itertools.islice(warm_seconds(calls), repeats)) / number
 
 
+def run(benchmark, case, library, repeats):
+    """Each method's name and result, with the hooks that asv would call."""
+    benchmark.setup(case, library)
+    for name in dir(benchmark):
+        if not name.startswith(("time_", "track_")) or name == "track_memory":  # that needs a process of its own
+            continue
+        method = getattr(benchmark, name)
+        if setup := getattr(method, "setup", None):
+            setup(case, library)
+        yield name, best_seconds(method, case, library, repeats) if name.startswith("time_") else method(case, library)
+        if teardown := getattr(method, "teardown", None):
+            teardown(case, library)
+
+
 def measure(benchmark_class, case, libraries, repeats):
     """{method name: {library: result}}"""
     results = {}
     for library in libraries:
-        benchmark = benchmark_class()
-        try:
-            benchmark.setup(case, library)
-        except NotImplementedError:
-            continue
-        for name in dir(benchmark):
-            method = getattr(benchmark, name)
-            if name.startswith("time_"):
-                results.setdefault(name, {})[library] = best_seconds(method, case, library, repeats)
-            elif name.startswith("track_") and name != "track_memory":  # that needs a process of its own
-                results.setdefault(name, {})[library] = method(case, library)
+        with contextlib.suppress(NotImplementedError):
+            for name, result in run(benchmark_class(), case, library, repeats):
+                results.setdefault(name, {})[library] = result
     return results
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import matplotlib
 from matplotlib.figure import Figure
 
-from .headline import COLD_START, HEADLINES, WARM_START
+from .benchmarks.headline import COLD_START, HEADLINES, WARM_START
 
 ROOT = Path(__file__).parents[1]
 NAMES = {

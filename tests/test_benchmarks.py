@@ -1,17 +1,23 @@
 """The report is true to asv's results, and the selections name things that exist."""
 
+import importlib
+import inspect
 import itertools
 import json
 import pkgutil
 import re
 import shutil
 
+import numpy as np
 import pytest
+from sklearn.linear_model import LinearRegression
 
-from asv_bench import front_page, headline, report
-from asv_bench.survey import cells, subjects
+import skmlx
+from asv_bench import front_page, report
+from asv_bench.benchmarks import common, headline
+from asv_bench.survey import cells
 from asv_bench.survey.report import report as survey_report
-from skmlx._patch import namesakes
+from asv_bench.survey.subjects import SUBJECTS
 from tests.support import ROOT
 
 NAN = float("nan")
@@ -88,12 +94,45 @@ def test_a_headline_selects_skmlx_and_each_peer(entry):
             if case == entry.case and re.search(headline.pattern(), f"{name}({case!r}, {library!r})")
         }
         assert selected == {"skmlx", *entry.peers.split()}
+        assert not {(entry.case, library) for library in selected} & set(getattr(benchmark, "skip_params", ()))
 
 
-def test_the_survey_has_every_namesake():
-    searches = {name for module, name, *_ in namesakes() if "model_selection" in module.__name__}  # see search.py
-    assert {name for _, name, *_ in namesakes()} - searches <= set(subjects.SUBJECTS)
-    assert all(list(cells.plan(name)) for name in subjects.SUBJECTS)
+def test_the_survey_has_every_public_estimator_and_function():
+    packages = [each.name for each in pkgutil.walk_packages(skmlx.__path__, "skmlx.") if "._" not in each.name]
+    modules = [importlib.import_module(name) for name in packages if name != "skmlx.dask"]
+    public = {name: getattr(module, name) for module in modules for name in getattr(module, "__all__", ())}
+    assert {name for name, each in public.items() if inspect.isfunction(each) or hasattr(each, "fit")} == set(SUBJECTS)
+    assert all(list(cells.plan(name)) for name in SUBJECTS)
+
+
+class Counted(common.Fit, common.Predict):
+    shared_models, fits = ["case"], []
+
+    @staticmethod
+    def load(case):
+        return common.hold_out(np.arange(2000.0)[:, None], np.arange(2000.0))
+
+    def make(self, case, library):
+        self.fits.append(LinearRegression())
+        return self.fits[-1]
+
+
+def call_as_asv_does(name):
+    method = getattr(benchmark := Counted(), name)
+    benchmark.setup("case", "peer")
+    method.setup("case", "peer")
+    result = method("case", "peer")
+    if method.teardown:
+        method.teardown("case", "peer")
+    return result
+
+
+def test_one_timed_fit_serves_memory_quality_and_prediction(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Counted().setup_cache()
+    results = {name: call_as_asv_does(name) for name in ("time_fit", "time_batch", "track_memory", "track_quality")}
+    assert len(Counted.fits) == 2  # the warm-up and the timed fit
+    assert results["track_quality"] == pytest.approx(1)
 
 
 def test_the_survey_puts_the_worst_ratio_first():

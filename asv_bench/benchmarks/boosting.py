@@ -53,6 +53,8 @@ REGRESSIONS = ("regression 200k x 10", "bike_sharing")
 MULTI_CLASS = ("10 classes 20k x 28", "digits")
 LEAF_WISE = ["500k x 28", "3k x 28", "flights", "adult", "sparse text"]
 
+PREDICTED = ["500k x 28", "leaf-wise 500k x 28", "10 classes 20k x 28", "flights", "sparse text"]
+
 
 def make_booster(library, task, leaf_wise, softmax):
     """Depth 6 with XGBoost's other defaults, or 31 leaves with those of LightGBM and scikit-learn."""
@@ -73,6 +75,8 @@ def make_booster(library, task, leaf_wise, softmax):
 
 
 class _Boosting:
+    shared_models = PREDICTED
+
     @staticmethod
     def load(case):
         return DATA[case.removeprefix("leaf-wise ")]()
@@ -96,4 +100,4 @@ class BoostingFit(_Boosting, Fit):
 
 
 class BoostingPredict(_Boosting, Predict):
-    params = [["500k x 28", "leaf-wise 500k x 28", "10 classes 20k x 28", "flights", "sparse text"], LIBRARIES]
+    params = [PREDICTED, LIBRARIES]

@@ -6,7 +6,8 @@ import numpy as np
 
 from skmlx._runtime.devices import gpu_problem
 
-from .common import Fit, Predict, Split
+from . import scratch
+from .common import Fit, Predict, Split, needs
 
 # case: rows, whether they start on the card, and the shape of the trees
 CASES = {
@@ -26,10 +27,12 @@ def finished(result):
 
 
 class _GpuBoosting:
+    shares_data = False
+
     def setup(self, case, library):
-        if problem := gpu_problem():
-            raise NotImplementedError(problem)
         super().setup(case, library)
+        if problem := scratch.recall(gpu_problem, "gpu problem"):
+            raise NotImplementedError(problem)
 
     @staticmethod
     def load(case):
@@ -62,8 +65,9 @@ class GpuBoostingFit(_GpuBoosting, Fit):
 class GpuBoostingPredict(_GpuBoosting, Predict):
     params = [["10M on device", "10M depth 10"], ["skmlx", "xgboost"]]
 
+    @needs("recall_model")
     def time_batch(self, case, library):
         """XGBoost's own fastest way, which leaves the result on the card."""
-        model = self.fitted()
+        model = self.fitted
         predict = model.predict_proba if library == "skmlx" else model.get_booster().inplace_predict
         finished(predict(self.data.X_test))

@@ -64,6 +64,7 @@ class MissingValues(Fit, Predict):
 
     shapes = {"10k_x_20": (10_000, 20), "2k_x_60": (2000, 60), "300_x_10": (300, 10)}
     params, method = [list(shapes), ["skmlx", "sklearn"]], "impute"
+    shared_models = shapes
 
     @classmethod
     def load(cls, case):

@@ -6,7 +6,8 @@ from sklearn.model_selection import train_test_split
 from skmlx.ensemble import DistilledClassifier, HistGradientBoostingClassifier
 from skmlx.tree import DecisionTreeClassifier
 
-from .common import Benchmark, memory_rise, real_table, tracked
+from .common import Benchmark, real_table, tracked
+from .memory import memory_rise
 
 
 class Distillation(Benchmark):
@@ -17,6 +18,9 @@ class Distillation(Benchmark):
     param_names = ["case", "training"]
 
     def setup(self, case, training):
+        super().setup(case, training)
+        if hasattr(self, "X"):
+            return
         X, self.y = real_table(case)
         self.X = X.apply(lambda column: column.cat.codes if column.dtype == "category" else column).to_numpy(float)
         self.fit(training, 0)

@@ -9,8 +9,9 @@ from distributed import Client, LocalCluster
 
 import skmlx.dask
 
+from . import scratch
 from .boosting import DATA, make_booster, synthetic
-from .common import Benchmark, peer, tracked
+from .common import Fit, left_out, peer
 
 CASES = {  # the data, and the number of partitions
     "2M x 28": (lambda: synthetic(2_000_000, 28, n_test=100_000), 8),
@@ -40,33 +41,41 @@ def _spread(table, n_partitions):
     )
 
 
-@functools.lru_cache(1)
 def _load(case):
     load, n_partitions = CASES[case]
-    data = load()
+    data = scratch.recall_latest(load, "data", "dask", case)
     return data._replace(X=_spread(data.X, n_partitions), y=_spread(data.y, n_partitions))
 
 
-class DistributedBoosting(Benchmark):
-    params = [list(CASES), ["skmlx", "xgboost"]]
-    repeat = (1, 3, 10.0)
+class OnCluster:
+    def __init__(self, library, leaf_wise):
+        self.library, self.local = library, make_booster(library, "Classifier", leaf_wise, softmax=False)
 
-    def fit(self, case, library, n_rounds=100):
-        model = make_booster(library, "Classifier", leaf_wise=case.startswith("leaf-wise"), softmax=False)
+    def fit(self, X, y, n_rounds=100):
+        model = self.local
         model.set_params(n_jobs=1, **{"max_iter" if hasattr(model, "max_iter") else "n_estimators": n_rounds})
-        if library == "skmlx":
-            return skmlx.dask.fit(model, self.data.X, self.data.y)
-        return peer("xgboost.dask").DaskXGBClassifier(**model.get_params()).fit(self.data.X, self.data.y)
+        if self.library == "skmlx":
+            self.fitted = skmlx.dask.fit(model, X, y)
+        else:
+            self.fitted = peer("xgboost.dask").DaskXGBClassifier(**model.get_params()).fit(X, y)
+
+    def score(self, X, y):
+        predict = functools.partial(skmlx.dask.predict, self.fitted) if self.library == "skmlx" else self.fitted.predict
+        return (da.asarray(predict(da.from_array(X))) == y).mean()
+
+
+class DistributedBoosting(Fit):
+    params = [list(CASES), ["skmlx", "xgboost"]]
+    skip_params = left_out(["2M x 28 in 40 partitions", "5M x 24"], params[1])
+    load, shares_data = staticmethod(_load), False
+    track_memory = None  # it would be the client's, not the workers'
 
     def setup(self, case, library):
-        self.data = _load(case)
-        self.fit(case, library, n_rounds=1)
+        super().setup(case, library)
+        self.repeat = 1
 
-    def time_fit(self, case, library):
-        self.fit(case, library)
+    def make(self, case, library):
+        return OnCluster(library, leaf_wise=case.startswith("leaf-wise"))
 
-    @tracked("quality")
-    def track_quality(self, case, library):
-        X, y = da.from_array(self.data.X_test), self.data.y_test
-        model = self.fit(case, library)
-        return float((da.asarray(skmlx.dask.predict(model, X) if library == "skmlx" else model.predict(X)) == y).mean())
+    def warm_up(self, model, data):
+        model.fit(data.X, data.y, n_rounds=2)

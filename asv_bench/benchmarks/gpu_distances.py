@@ -8,12 +8,13 @@ from skmlx._runtime.devices import gpu_problem
 from skmlx.cluster import KMeans
 from skmlx.neighbors import NearestNeighbors
 
+from . import scratch
 from .common import peer
 
 
 @functools.lru_cache(1)
 def rows_on_card(n_rows, n_features, n_blobs):
-    if problem := gpu_problem():
+    if problem := scratch.recall(gpu_problem, "gpu problem"):
         raise NotImplementedError(problem)
     torch = peer("torch")
     torch.manual_seed(0)

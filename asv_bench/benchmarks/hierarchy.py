@@ -3,7 +3,7 @@
 from sklearn.datasets import make_blobs
 from sklearn.feature_extraction.image import grid_to_graph
 
-from .common import Fit, Split, peer
+from .common import Fit, Split, left_out, peer
 
 SHAPES = {"10000x2": (10_000, 2), "10000x16": (10_000, 16), "4000x200": (4000, 200), "300x8": (300, 8)}
 CASES = [f"{linkage}_{shape}" for linkage in ("ward", "centroid", "single", "average", "complete") for shape in SHAPES]
@@ -20,6 +20,7 @@ class FastCluster:
 
 class Agglomerate(Fit):
     params = [[*CASES, "ward_image"], ["skmlx", "sklearn", "linkage", "linkage_vector"]]
+    skip_params = left_out([case for case in CASES if case.endswith(("x2", "x200"))], ["sklearn"])
 
     @staticmethod
     def load(case):

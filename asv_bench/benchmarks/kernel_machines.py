@@ -5,7 +5,7 @@ from sklearn.datasets import load_digits, make_classification, make_friedman1
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import scale
 
-from .common import Fit, Predict, hold_out, peer, real_table
+from .common import Fit, Predict, hold_out, left_out, peer, real_table
 
 
 def classes(n_rows, n_features):
@@ -40,6 +40,8 @@ PARAMS = [list(CASES), ["skmlx", "sklearn", "sklearnex"]]
 
 
 class Models:
+    shared_models, skip_params = CASES, left_out(["svr"], ["sklearn"])
+
     @staticmethod
     def load(case):
         return hold_out(*CASES[case][2](), test_size=1 / 3)

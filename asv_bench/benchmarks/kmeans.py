@@ -5,7 +5,7 @@ from sklearn.datasets import make_blobs
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import pairwise_distances_argmin_min
 
-from .common import Fit, Predict, Split, peer, real_table
+from .common import Fit, Predict, Split, left_out, peer, real_table
 from .neighbors import fashion_mnist
 
 
@@ -30,21 +30,23 @@ class Faiss:
     """On all the rows, and for as many iterations as it takes to come near the others' inertia."""
 
     def __init__(self, n_clusters):
-        self.faiss, self.n_clusters = peer("faiss"), n_clusters
+        self.n_clusters = n_clusters
 
     def fit(self, X, y):
-        options = {"max_points_per_centroid": len(X), "init_method": self.faiss.ClusteringInitMethod_KMEANS_PLUS_PLUS}
-        self.model = self.faiss.Kmeans(X.shape[1], self.n_clusters, niter=50, **options)
-        self.model.train(X)
-        self.cluster_centers_ = self.model.centroids
+        faiss = peer("faiss")
+        options = {"max_points_per_centroid": len(X), "init_method": faiss.ClusteringInitMethod_KMEANS_PLUS_PLUS}
+        model = faiss.Kmeans(X.shape[1], self.n_clusters, niter=50, **options)
+        model.train(X)
+        self.cluster_centers_, self.index = model.centroids, model.index
         return self
 
     def predict(self, X):
-        return self.model.assign(X)[1]
+        return self.index.search(X, 1)[1].ravel()
 
 
 class Models:
     params = [list(CASES), ["skmlx", "sklearn", "sklearnex", "faiss"]]
+    shared_models, skip_params = CASES, left_out(["fashion_mnist_100"], ["sklearn"])
 
     @staticmethod
     def load(case):

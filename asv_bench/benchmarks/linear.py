@@ -10,7 +10,7 @@ from scipy import sparse, special
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits, make_classification
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from .common import Fit, Predict, Split, peer, real_table
+from .common import Fit, Predict, Split, left_out, peer, real_table
 
 warnings.simplefilter("ignore")  # the peers often stop at max_iter
 
@@ -162,6 +162,7 @@ class LogisticFit(_Convex, Fit):
         ),
         ["skmlx", "sklearn", "sklearnex"],
     ]
+    skip_params = left_out(["logistic-l1/binary", "logistic-l1/sms"], ["sklearnex"])  # it calls scikit-learn
 
 
 class SvcFit(_Convex, Fit):
@@ -182,6 +183,7 @@ class LassoFit(_Convex, Fit):
         ),
         ["skmlx", "sklearn", "sklearnex", "skglm"],
     ]
+    skip_params = left_out(["lasso/tall", "enet/tall"], ["skglm"])  # it compiles in every process
 
 
 class LeastSquaresFit(_Convex, Fit):

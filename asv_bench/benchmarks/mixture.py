@@ -24,7 +24,7 @@ CASES = {  # rows, columns, components, the spread of the centres, the covarianc
 
 
 class Mixture(Fit, Predict):
-    params = [list(CASES), list(LIBRARIES)]
+    params, shared_models = [list(CASES), list(LIBRARIES)], CASES
 
     @staticmethod
     def load(case):

@@ -9,7 +9,7 @@ from sklearn.datasets import make_blobs
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.neighbors import NearestNeighbors
 
-from .common import Fit, Predict, Split, memory_rise, peer, real_table, tracked
+from .common import Fit, Predict, Split, left_out, needs, peer, real_table
 
 K = 10
 
@@ -72,6 +72,7 @@ class Tree:
 class Search(Fit, Predict):
     method = "kneighbors"
     params = [list(CASES), ["skmlx", "sklearn", "sklearnex", "faiss", "pykdtree", "scipy"]]
+    skip_params = left_out(["fashion_mnist"], ["sklearn"])
 
     @staticmethod
     def load(case):
@@ -87,9 +88,17 @@ class Search(Fit, Predict):
             return peer(f"{library}.neighbors").NearestNeighbors(n_neighbors=K, metric=metric, n_jobs=-1)
         raise NotImplementedError
 
-    def time_fit_and_batch(self, case, library):
-        """skmlx builds most indexes at the first large query, which neither of the separate timings shows."""
+    def train(self):
+        """skmlx builds most indexes at the first large query, so memory is that of the fit and the search together."""
         self.model.fit(self.data.X, None).kneighbors(self.data.X_test)
+
+    @needs("new_model")
+    def time_fit(self, case, library):
+        self.model.fit(self.data.X, None)
+
+    @needs("start_watching", "stop_watching")
+    def time_fit_and_batch(self, case, library):
+        self.train()
 
     def quality(self, model, data):
         """The share of the true neighbours that are found, for 200 queries."""
@@ -97,8 +106,3 @@ class Search(Fit, Predict):
         exact = NearestNeighbors(n_neighbors=K, metric=metric, algorithm="brute").fit(data.X.astype(np.float64))
         pairs = zip(model.kneighbors(queries)[1], exact.kneighbors(queries.astype(np.float64))[1], strict=True)
         return np.mean([np.isin(found, true).mean() for found, true in pairs])
-
-    @tracked("bytes")
-    def track_memory(self, case, library):
-        """Of the index and the search together."""
-        return memory_rise(lambda: self.model.fit(self.data.X, None).kneighbors(self.data.X_test))

@@ -25,7 +25,7 @@ CASES = {  # rows, columns, classes, parameters
 
 
 class Perceptron(Fit, Predict):
-    params = [list(CASES), list(LIBRARIES)]
+    params, shared_models = [list(CASES), list(LIBRARIES)], CASES
 
     @staticmethod
     def load(case):

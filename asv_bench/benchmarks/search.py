@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 import skmlx.model_selection
 
-from .common import Comparison, Fit, hold_out, real_table
+from .common import Comparison, Fit, hold_out, left_out, needs, real_table
 
 
 def classes(n_rows, n_features, n_classes=2):
@@ -112,6 +112,10 @@ def load(case):
 
 class Search(Fit):
     params = [list(CASES), ["skmlx", "stock", "sklearn"]]
+    skip_params = [
+        *left_out(["knn_5k_x_300", "ridge_500_x_5k", "text_sms_bigrams", "text_4k_articles"], ["sklearn"]),
+        *left_out(["text_banking77"], params[1]),
+    ]
     load = staticmethod(load)
 
     def make(self, case, library):
@@ -134,5 +138,6 @@ class StockSearchWorkers(Comparison):
         _, model, grid = CASES[case]
         return model_selection.GridSearchCV(model("skmlx"), grid, n_jobs=n_jobs)
 
+    @needs("new_model")
     def time_fit(self, case, n_jobs):
         self.model.fit(self.data.X, self.data.y)

@@ -1,10 +1,13 @@
 """A whole process that imports one family, fits a small model and uses it: with the kernel cache, and without."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
+from . import scratch
 from .common import Benchmark
 
 TABLE = "import numpy as np; X = np.random.default_rng(0).random((500, 20)); y = (X[:, 0] > X[:, 1]).astype(int)"
@@ -27,28 +30,40 @@ CASES = {  # the module, the name, and its use
 }
 
 
-def run(case, library, **environment):
+def run(case, library, cache):
     module, name, use = CASES[case]
     code = f"{TABLE}; from {library}.{module} import {name}; {name}{use}"
-    subprocess.run([sys.executable, "-P", "-W", "ignore", "-c", code], env=os.environ | environment, check=True)
+    environment = os.environ | {"SKMLX_CACHE_DIR": str(cache.absolute())}
+    subprocess.run([sys.executable, "-P", "-W", "ignore", "-c", code], env=environment, check=True)
 
 
-class WarmStart(Benchmark):
-    params, repeat = [list(CASES), ["skmlx", "sklearn"]], 1
+class _Start(Benchmark):
+    """Each family has a kernel cache of its own, which the cold start leaves for the warm one."""
+
+    repeat = 1
 
     def setup(self, case, library):
-        if library == "skmlx":
-            run(case, library)  # fills the cache
-
-    def time_process(self, case, library):
-        run(case, library)
+        self.spare = tempfile.TemporaryDirectory()
+        self.cache = scratch.path("kernels", case) if scratch.FOLDER.is_dir() else Path(self.spare.name, "kernels")
 
 
-class ColdStart(Benchmark):
+class ColdStart(_Start):
     """scikit-learn has no cache, so its warm start is the one to compare with."""
 
-    params, repeat = [list(CASES), ["skmlx"]], 1
+    params = [list(CASES), ["skmlx"]]
 
     def time_process(self, case, library):
-        with tempfile.TemporaryDirectory() as empty:
-            run(case, library, SKMLX_CACHE_DIR=empty)
+        shutil.rmtree(self.cache, ignore_errors=True)
+        run(case, library, self.cache)
+
+
+class WarmStart(_Start):
+    params = [list(CASES), ["skmlx", "sklearn"]]
+
+    def setup(self, case, library):
+        super().setup(case, library)
+        if library == "skmlx" and not self.cache.exists():
+            run(case, library, self.cache)
+
+    def time_process(self, case, library):
+        run(case, library, self.cache)

@@ -9,7 +9,7 @@ import joblib
 import numpy as np
 from scipy import stats
 
-from .common import Fit, Predict, Split, peer, real_table
+from .common import Fit, Predict, Split, left_out, peer, real_table
 
 GCIDE = Path("/usr/share/dictd/gcide.dict.dz")
 CYRILLIC = str.maketrans("abcdefghijklmnopqrstuvwxyz", "абцдефгхийклмнопщрстувшжыз")
@@ -46,6 +46,7 @@ class Tfidf(Fit, Predict):
         "banking_own_pattern": ("banking77", {"token_pattern": "[a-z']+", "ngram_range": (1, 2)}),
     }
     params, method = [list(cases), ["skmlx", "sklearn"]], "transform"
+    shared_models = cases
 
     @classmethod
     def load(cls, case):
@@ -55,7 +56,7 @@ class Tfidf(Fit, Predict):
     def make(self, case, library):
         return peer(f"{library}.feature_extraction.text").TfidfVectorizer(**self.cases[case][1])
 
-    def time_fit(self, case, library):
+    def train(self):
         self.model.fit_transform(self.data.X)
 
     def quality(self, model, data):
@@ -81,7 +82,12 @@ class SkipGram(Fit):
         "gcide_one_epoch": {"epochs": 1},
         "gcide_300_dimensions": {"vector_size": 300, "negative": 15, "epochs": 1},
     }
-    params, repeat = [list(cases), ["skmlx", "gensim"]], 1
+    params, shares_data = [list(cases), ["skmlx", "gensim"]], False
+    skip_params = left_out(["gcide_300_dimensions"], params[1])
+
+    def setup(self, case, library):
+        super().setup(case, library)
+        self.repeat = 1
 
     @staticmethod
     def load(case):

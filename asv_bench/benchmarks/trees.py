@@ -6,11 +6,14 @@ import pandas as pd
 from sklearn.datasets import load_digits, make_classification, make_friedman1
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from .common import Fit, Predict, Split, hold_out, peer, real_table, tracked
+from .common import Fit, Predict, Split, hold_out, left_out, needs, peer, real_table, tracked
 
 LIBRARIES = ["skmlx", "sklearn", "sklearnex"]
 MODELS = {"tree": "DecisionTree", "forest": "RandomForest", "extra": "ExtraTrees", "boosting": "GradientBoosting"}
 REGRESSION = ("regression", "bike_sharing")
+PREDICTED = [f"{family}/{name}" for family in MODELS for name in ("binary", "adult", "bike_sharing")] + [
+    "forest/10-class"
+]
 
 
 def halves(X, y):
@@ -37,7 +40,11 @@ def load(case):
 
 class Trees:
     load = staticmethod(load)
-    n_stages = 10
+    n_stages, shared_models = 10, PREDICTED
+    skip_params = [
+        *left_out(["forest/binary", "forest/regression", "forest/10-class", "forest/flights"], ["sklearn"]),
+        *left_out(["extra/regression"], LIBRARIES),
+    ]
 
     def make(self, case, library):
         family, name = case.split("/")
@@ -60,11 +67,9 @@ class TreeFit(Trees, Fit):
 
 
 class TreePredict(Trees, Predict):
-    params = [
-        [f"{family}/{name}" for family in MODELS for name in ("binary", "regression", "adult")] + ["forest/10-class"],
-        LIBRARIES,
-    ]
+    params = [PREDICTED, LIBRARIES]
 
+    @needs("recall_model")
     @tracked("bytes")
     def track_pickled_size(self, case, library):
-        return len(pickle.dumps(self.fitted()))
+        return len(pickle.dumps(self.fitted))

@@ -10,7 +10,8 @@ from scipy import stats
 import skmlx.metrics
 from skmlx.stats import bootstrap_ci
 
-from .common import Benchmark, memory_rise, tracked
+from .common import Benchmark, tracked
+from .memory import memory_rise
 
 NAMES = np.array([f"class {number}" for number in range(10)])
 
@@ -34,6 +35,9 @@ class Metrics(Benchmark):
     params = [list(cases), ["skmlx", "sklearn"]]
 
     def setup(self, case, library):
+        super().setup(case, library)
+        if hasattr(self, "y"):
+            return
         n_rows, n_classes, hold = self.cases[case]
         self.y = [hold(y) for y in labels(n_rows, n_classes)]
         self.module = skmlx.metrics if library == "skmlx" else sklearn.metrics
@@ -71,6 +75,7 @@ class Bootstrap(Benchmark):
     params = [list(cases), ["skmlx", "scipy"]]
 
     def setup(self, case, library):
+        super().setup(case, library)
         y_true, y_pred = labels(10_000, 2 if case == "roc_auc" else 5)
         self.y = y_true, y_pred if case == "f1_macro" else np.random.default_rng(0).normal(y_pred)
         self.interval(case, library, n_resamples=2)

@@ -13,10 +13,12 @@ import time
 import warnings
 from pathlib import Path
 
+from ..benchmarks.common import settle
 from . import cells, measure
 from .cells import Cell
+from .counterparts import find
 from .report import report
-from .subjects import SUBJECTS, find
+from .subjects import SUBJECTS
 
 OTHER_PEERS = ["sklearnex", "skglm"]
 
@@ -66,7 +68,7 @@ def survey(chosen, done, arguments):
             waiting = [cell for cell in group if (str(cell), library, arguments.memory) not in done]
             if not waiting or time.monotonic() >= deadline or not find(library, name):
                 continue
-            measure.settle()
+            settle()
             for cell in itertools.takewhile(lambda _: time.monotonic() < deadline, waiting):
                 key = {"row": str(cell), "library": library, "memory": arguments.memory}
                 yield key | observe(cell, library, arguments)

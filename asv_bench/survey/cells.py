@@ -6,14 +6,16 @@ import inspect
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import is_classifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 
+from ..benchmarks.common import first_rows
 from . import data
-from .subjects import SUBJECTS, find
+from .counterparts import find
+from .subjects import SUBJECTS
 
 WIDTHS = {"narrow": 4, "medium": 20, "wide": 200}
 SIZES = ("small", "usual", "large")
@@ -43,6 +45,7 @@ def plan(name):
     subject, ours = SUBJECTS[name], find("skmlx", name)
     if not inspect.isclass(ours):
         containers = ["pandas", "polars", *(["list"] if "pairs" in subject.data else ["float32", "csr"])]
+        containers *= subject.data != "tagged"
         yield from (Cell(name, "call", size=size) for size in SIZES)
         yield from (Cell(name, "call", container, size) for container in containers for size in SIZES[:2])
         yield from (Cell(name, "call", variant=variant) for variant in subject.variants)
@@ -153,9 +156,9 @@ def _composite(way, model, X, y, X_test):
 
 
 def quality(cell, library, n_jobs):
-    """The held-out score of the model that a timed `fit` left, where that is cheap and has one meaning."""
+    """The held-out score of the model that a timed `fit` left, where it has one."""
     model = _fitted.get((library, n_jobs, cell))
-    if not hasattr(model, "get_params") or not (is_classifier(model) or is_regressor(model)):
+    if not hasattr(model, "score") or cell.subject == "PCA":  # whose score is slow, and fails on sparse rows
         return None
     X_test, y_test = _build(cell, library, n_jobs)[1][1]
-    return float(model.score(X_test[:500], y_test[:500]))
+    return float(model.score(X_test[:500], first_rows(y_test, 500)))

@@ -59,6 +59,9 @@ def make(kind, n_rows, width, is_sparse):
     rng = np.random.default_rng(n_rows)
     if kind == "texts":
         return texts(rng, n_rows, width), None
+    if kind == "tagged":
+        sentences = [text.split() for text in texts(rng, n_rows, width)]
+        return sentences, [[f"tag {len(token) % 5}" for token in tokens] for tokens in sentences]
     if kind.endswith(" pairs"):
         truth = rng.gamma(2, size=n_rows)
         guess = truth * rng.lognormal(0, 0.3, n_rows)

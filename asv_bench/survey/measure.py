@@ -6,15 +6,6 @@ import tracemalloc
 from numba.core import event
 
 
-def settle():
-    """Wait for BLAS and OpenMP threads to stop spinning."""
-    for _ in range(100):
-        before = time.process_time()
-        time.sleep(0.004)
-        if time.process_time() - before < 0.001:
-            return
-
-
 def _warm_calls(measure, call):
     """`measure(call)`, again and again, but for the calls in which Numba compiled or loaded a kernel."""
     while True:

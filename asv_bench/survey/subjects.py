@@ -1,11 +1,8 @@
 """What is surveyed. The usual size of each is one at which scikit-learn takes about a twentieth of a second."""
 
-import importlib
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
-from sklearn import metrics
 
 TWO, FIVE = "2 classes", "5 classes"
 
@@ -53,6 +50,7 @@ _WORDS = {
     "own-tokenizer": dict(tokenizer=str.split, token_pattern=None, strip_accents="unicode"),
 }
 _AVERAGES = WEIGHTED | {"binary": dict(data="2 pairs", average="binary"), "300-class": dict(data="300 pairs")}
+_SEARCHED = {model: dict(model=model) for model in ("KNeighborsRegressor", "DecisionTreeRegressor")}
 
 SUBJECTS = {
     **_pair("DecisionTree", "tree", 2000, _TREE, *_SPLITS),
@@ -188,66 +186,11 @@ SUBJECTS = {
     },
     "bootstrap_ci": Subject("stats", "5 pairs", 2000, base=dict(n_resamples=200), peer="scipy"),
     "permutation_test": Subject("stats", "5 pairs", 1000, base=dict(n_resamples=200), peer="scipy"),
-    "paired_bootstrap_test": Subject("stats", "5 pairs", 2000, base=dict(n_resamples=200), peer=None),
+    "paired_bootstrap_test": Subject("stats", "5 pairs", 2000, base=dict(n_resamples=200), peer="scipy"),
+    "compare_models": Subject("stats", "5 pairs", 500, base=dict(n_resamples=200), peer="scipy"),
+    "GridSearchCV": Subject("model_selection", "target", 1000, _SEARCHED),
+    "RandomizedSearchCV": Subject("model_selection", "target", 1000, _SEARCHED, dict(n_iter=3, random_state=0)),
+    "bias_variance_decomposition": Subject("model_selection", "target", 600, base=dict(n_rounds=10)),
+    "DistilledClassifier": Subject("ensemble", FIVE, 600),
+    "WindowTagger": Subject("feature_extraction.text", "tagged", 300, peer="gensim"),
 }
-
-
-def _agreement(a, b, axis):
-    return np.mean(a == b, axis=axis)
-
-
-def _permutation_test(y, guess, n_resamples):
-    y = np.asarray(y)
-    return stats.permutation_test(
-        (guess, y),
-        lambda a, b, axis: _agreement(a, y, axis) - _agreement(b, y, axis),
-        permutation_type="samples",
-        n_resamples=n_resamples,
-    )
-
-
-class _Gensim:
-    def __init__(self, **parameters):
-        self.parameters = parameters
-
-    def fit(self, X, y):
-        sentences = [text.lower().rstrip(".").split() for text in X]
-        workers = importlib.import_module("joblib").cpu_count()
-        importlib.import_module("gensim.models").Word2Vec(sentences, sg=1, workers=workers, **self.parameters)
-        return self
-
-
-def _ours(module, name):
-    return getattr(importlib.import_module(f"skmlx.{module}"), name)
-
-
-# Where a library's version is not found under our own path and name, or takes other arguments.
-COUNTERPARTS = {
-    ("skmlx", "entropy"): lambda p, q: _ours("metrics", "entropy")(p),
-    ("skmlx", "permutation_test"): lambda y, guess, **k: _ours("stats", "permutation_test")(y, guess, y, **k),
-    ("skmlx", "paired_bootstrap_test"): lambda y, guess, **k: _ours("stats", "paired_bootstrap_test")(y, guess, y, **k),
-    ("sklearn", "mutual_information"): metrics.mutual_info_score,
-    ("scipy", "entropy"): lambda p, q: stats.entropy(p),
-    ("scipy", "kl_divergence"): stats.entropy,
-    ("scipy", "cross_entropy"): lambda p, q: stats.entropy(p) + stats.entropy(p, q),
-    ("scipy", "pearson"): stats.pearsonr,
-    ("scipy", "spearman"): stats.spearmanr,
-    ("scipy", "kendall"): stats.kendalltau,
-    ("scipy", "bootstrap_ci"): lambda *y, **k: stats.bootstrap(y, _agreement, paired=True, method="percentile", **k),
-    ("scipy", "permutation_test"): _permutation_test,
-    ("gensim", "Word2Vec"): _Gensim,
-}
-
-
-def find(library, name):
-    """The library's class or function for a subject, or None."""
-    if (library, name) in COUNTERPARTS:
-        return COUNTERPARTS[library, name]
-    if library in ("xgboost", "skglm"):
-        is_namesake = name.startswith("XGB") or name in ("Lasso", "ElasticNet")
-        return getattr(importlib.import_module(library), name, None) if is_namesake else None
-    try:
-        found = getattr(importlib.import_module(f"{library}.{SUBJECTS[name].module}"), name, None)
-    except ModuleNotFoundError:
-        return None
-    return found if getattr(found, "__module__", "").startswith((library, "daal4py")) else None

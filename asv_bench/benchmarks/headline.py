@@ -1,5 +1,6 @@
 """The cases in the manual's table and the README's chart. Run this to print the `--bench` pattern that selects them."""
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ class Headline(NamedTuple):
     case: str
     peers: str  # those that have a chance to be the fastest
     is_tracked: bool = True  # whether the class's quality and memory go with this time
+
+    def libraries(self):
+        return ["skmlx", *self.peers.split()]
 
     def tracks(self):
         return [f"{self.benchmark.rpartition('.')[0]}.{track}" for track in TRACKS if self.is_tracked]
@@ -50,10 +54,18 @@ HEADLINES = [
 COLD_START, WARM_START = "start.ColdStart.time_process", "start.WarmStart.time_process"
 
 
+@functools.cache
+def is_headline(class_path, case, library):
+    return any(
+        each.benchmark.startswith(f"{class_path}.") and each.case == case and library in each.libraries()
+        for each in HEADLINES
+    )
+
+
 def pattern():
     """asv matches it against `module.Class.method('case', 'library')`."""
     choices = [
-        rf"{benchmark}\('{re.escape(headline.case)}', '({'|'.join(['skmlx', *headline.peers.split()])})'"
+        rf"{benchmark}\('{re.escape(headline.case)}', '({'|'.join(headline.libraries())})'"
         for headline in HEADLINES
         for benchmark in [headline.benchmark, *headline.tracks()]
     ]

@@ -1,0 +1,36 @@
+"""What one of asv's processes leaves for the next: data, fitted models and measurements.
+
+The folder lies in the working directory, which asv makes for one run of one commit. Without it, nothing is kept.
+"""
+
+from pathlib import Path
+from urllib.parse import quote
+
+import joblib
+
+FOLDER = Path("asv-scratch")
+
+
+def path(*key):
+    return FOLDER / quote(" ".join(map(str, key)), safe="")
+
+
+def keep(value, *key):
+    if FOLDER.is_dir():
+        joblib.dump(value, path(*key))
+    return value
+
+
+def recall(make, *key):
+    return joblib.load(path(*key)) if path(*key).exists() else keep(make(), *key)
+
+
+def recall_latest(make, kind, *key):
+    """Keeps one value of the kind at a time. Its maker reads it back too, so that all get the same memory layout."""
+    if not FOLDER.is_dir():
+        return make()
+    if not path(kind, *key).exists():
+        for stale in FOLDER.glob(f"{kind}*"):
+            stale.unlink()
+        keep(make(), kind, *key)
+    return joblib.load(path(kind, *key))
