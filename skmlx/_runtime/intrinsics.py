@@ -12,7 +12,7 @@ _I32 = ir.IntType(32)
 
 
 def element_address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+    return builder.gep(context.data_model_manager[array_type].get(builder, array, "data"), [index])
 
 
 def call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
