@@ -10,7 +10,6 @@ from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, kernel, readonly
 
 _LEAST_COUNTED, _LONGEST_COUNTED = 2**12, 150  # entries of a matrix, and of its typical row
-_LANE_NUMBERS = np.arange(8, dtype=np.int32)
 _BITS_SET = np.array([bits.bit_count() for bits in range(256)], np.int32)
 
 
@@ -42,7 +41,7 @@ def _sorting_order(indptr: Array, indices: Array, order: Array) -> bool:
             rank = 0
             for j in range(0, n, 8):  # lanes past the row's end are not counted, and `indices` has room for them
                 is_less = simd.load(columns, j, 8) < simd.splat(columns[i], 8)
-                is_own = simd.load(_LANE_NUMBERS, 0, 8) < simd.splat(np.int32(n - j), 8)
+                is_own = simd.lane_numbers(np.int32, 8) < simd.splat(np.int32(n - j), 8)
                 rank += _BITS_SET[simd.mask_bits(is_less & is_own)]
             order[start + rank] = start + i
             rank_sum += rank

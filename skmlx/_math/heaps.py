@@ -13,12 +13,6 @@ _LONGEST_SORTED = 32
 
 
 @inline
-def clear(values: Array, rows: Array) -> None:
-    for slot in range(len(values)):
-        values[slot], rows[slot] = np.inf, NO_ROW
-
-
-@inline
 def precedes(value: float, row: int, other_value: float, other_row: int) -> bool:
     return value < other_value or (value == other_value and row < other_row)
 

@@ -11,7 +11,8 @@ from numba import types
 from numba.extending import overload
 from scipy import sparse
 
-from skmlx._runtime.jit import Array, readonly
+from skmlx._runtime.intrinsics import prefetch
+from skmlx._runtime.jit import Array, inline, readonly
 
 
 class Csr(NamedTuple):
@@ -58,3 +59,12 @@ def _row_entry(X: Any, row: Any, position: Any) -> Any:
     if isinstance(X, types.Array):
         return lambda X, row, position: (np.uint64(position), X[np.uint64(row), np.uint64(position)])
     return lambda X, row, position: (np.uint64(X.indices[np.uint64(position)]), X.data[np.uint64(position)])
+
+
+@inline
+def prefetch_row(X: Array, row: int, most_entries: int) -> None:
+    """Start loading the first entries of a dense row. The hardware sees the stream and fetches the rest."""
+    start, length = row * X.shape[1], min(X.shape[1], most_entries)
+    for offset in range(0, length, 64 // X.itemsize):
+        prefetch(X, start + offset)
+    prefetch(X, start + length - 1)  # a row may start anywhere in a cache line

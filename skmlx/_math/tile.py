@@ -8,10 +8,6 @@ from skmlx._runtime.jit import Array, inline
 HEIGHT, WIDTH = 4, 8
 
 
-def padded(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple
-
-
 @inline
 def spread(array: Array, index: int) -> Any:
     return simd.splat(simd.lane(simd.load(array, index, 1), 0), WIDTH)

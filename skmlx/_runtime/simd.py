@@ -72,6 +72,23 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(array, types.intp, Vector(array.dtype, vector.lanes)), codegen
 
 
+@intrinsic
+def add_to(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(element_address(context, builder, array, *args[:2]), args[2].type.as_pointer())
+        add = builder.fadd if vector.is_float else builder.add
+        builder.store(add(builder.load(address, align=1), args[2]), address, align=1)
+
+    return types.void(array, types.intp, Vector(array.dtype, vector.lanes)), codegen
+
+
+@intrinsic(prefer_literal=True)
+def lane_numbers(typing: Any, dtype: Any, lanes: Any) -> Any:
+    """The vector 0, 1, 2, ..."""
+    vector = Vector(dtype.instance_type, _constant(lanes))
+    return _operation(vector, (dtype, lanes), lambda builder, result, *_: result(list(range(vector.lanes))))
+
+
 @intrinsic(prefer_literal=True)
 def splat(typing: Any, value: Any, lanes: Any) -> Any:
     """A vector with `value` in every lane."""

@@ -4,6 +4,7 @@ import pytest
 from skmlx._runtime import simd, team
 from skmlx._runtime.intrinsics import leading_zeros, prefetch, select, trailing_zeros
 from skmlx._runtime.jit import kernel
+from skmlx._runtime.streaming import prefetch_once
 from skmlx._runtime.threads import run_team
 
 
@@ -24,6 +25,20 @@ def test_vectors_agree_with_numpy(rng, dtype):
     y = b[1:]
     assert vector_tour(a, b, out) == (a.sum(), a.min(), a.max(), y[2], (a > y) @ 2 ** np.arange(8))
     assert out.tolist() == [*a * y + a - y, *np.where(a <= y, abs(a), a[0]), *abs(a - y), a[7], y[0], a[0], y[7]]
+
+
+@kernel
+def add_lane_numbers(floats, integers):
+    prefetch_once(floats, 10**9)
+    simd.add_to(floats, 1, simd.lane_numbers(np.float32, 4))
+    simd.add_to(integers, 1, simd.lane_numbers(np.int64, 2))
+
+
+def test_a_vector_is_added_in_place():
+    floats, integers = np.full(6, 0.5, np.float32), np.full(4, 7)
+    add_lane_numbers(floats, integers)
+    assert floats.tolist() == [0.5, 0.5, 1.5, 2.5, 3.5, 0.5]
+    assert integers.tolist() == [7, 7, 8, 7]
 
 
 @kernel

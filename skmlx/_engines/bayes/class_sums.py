@@ -37,7 +37,7 @@ def _find_moments(X: Array, labels: Array, weights: Array, mass: Array, sums: Ar
         for j in range(0, whole, 4):
             gaps = simd.convert(simd.load(X, i * d + j, 4), np.float64) - simd.load(centres, k * d + j, 4)
             weighted = simd.splat(weight, 4) * gaps
-            simd.store(deviations, k * d + j, simd.load(deviations, k * d + j, 4) + weighted)
+            simd.add_to(deviations, k * d + j, weighted)
             simd.store(squares, k * d + j, simd.multiply_add(weighted, gaps, simd.load(squares, k * d + j, 4)))
         for j in range(d & 3):
             gap = X[i, whole + j] - centres[k, whole + j]

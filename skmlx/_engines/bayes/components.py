@@ -7,9 +7,10 @@ import numpy as np
 
 from skmlx._engines.bayes.gaussians import Gaussians, float_rows, rows_per_run
 from skmlx._engines.bayes.posterior import normalise
-from skmlx._math.tile import HEIGHT, WIDTH, padded, product, spread
+from skmlx._math.indices import padded
+from skmlx._math.tile import HEIGHT, WIDTH, product, spread
 from skmlx._runtime import simd
-from skmlx._runtime.jit import Array, helper, inline, kernel
+from skmlx._runtime.jit import Array, helper, kernel
 from skmlx._runtime.threads import run_tasks
 
 _NEGLIGIBLE = 2.0**-70  # such a responsibility is lost in rounding, and most are smaller
@@ -88,11 +89,6 @@ def responsibilities(model: Gaussians) -> Assign:
     return assign
 
 
-@inline
-def _add(array: Array, index: int, vector: object) -> None:
-    simd.store(array, index, simd.load(array, index, WIDTH) + vector)
-
-
 @helper
 def _add_gathered(gaps: Array, roots: Array, count: int, d: int, deviations: Array, squares: Array) -> None:
     """Add the first `count` rows of `gaps`, which have been scaled by `roots`, to one component's sums."""
@@ -103,14 +99,14 @@ def _add_gathered(gaps: Array, roots: Array, count: int, d: int, deviations: Arr
             gap = simd.load(gaps, i * width + column, WIDTH)
             total = simd.multiply_add(spread(roots, i), gap, total)
             total_square = simd.multiply_add(gap, gap, total_square)
-        _add(deviations, column, total)
+        simd.add_to(deviations, column, total)
         if len(squares) == 1:
-            _add(squares, column, total_square)
+            simd.add_to(squares, column, total_square)
             continue
         for j in range(column, d, HEIGHT):
             tile = product(gaps, j, 1, width, gaps, column, width, count)
             for i in range(HEIGHT):
-                _add(squares, (j + i) * width + column, tile[i])
+                simd.add_to(squares, (j + i) * width + column, tile[i])
 
 
 @kernel

@@ -7,7 +7,8 @@ import numpy as np
 
 from skmlx._engines.bayes.posterior import Posterior
 from skmlx._math.elementary import log
-from skmlx._math.tile import HEIGHT, WIDTH, padded, product
+from skmlx._math.indices import padded
+from skmlx._math.tile import HEIGHT, WIDTH, product
 from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, inline, kernel, readonly
 

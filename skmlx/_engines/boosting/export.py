@@ -7,7 +7,8 @@ import numpy as np
 
 from skmlx._engines.boosting.edges import Edges
 from skmlx._engines.boosting.records import NODE, RULES, SPLIT, GrownTree
-from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT, TreeStore
+from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT, TreeStore, nodes_by_depth
+from skmlx._math.indices import joined_ranges
 from skmlx._runtime.jit import Array
 
 
@@ -28,14 +29,6 @@ def _taken(records: Array, order: Array) -> Array:
     return records.view(np.int64).reshape(-1, records.itemsize // 8).take(order, axis=0).ravel().view(records.dtype)
 
 
-def _breadth_first(left: Array, tree: Array, roots: Array) -> Array:
-    levels = [roots]
-    while len(children := left[levels[-1]][left[levels[-1]] >= 0]):
-        levels.append((children[:, None] + [0, 1]).ravel())
-    order = np.concatenate(levels)
-    return order[np.argsort(tree[order], kind="stable")]
-
-
 def export(
     trees: Sequence[GrownTree], features: Array, edges: Edges, learning_rate: float
 ) -> tuple[TreeStore, NodeStatistics]:
@@ -44,7 +37,8 @@ def export(
     tree_start = np.cumsum([0] + [len(tree.nodes) for tree in trees])
     tree = np.repeat(np.arange(len(trees)), np.diff(tree_start))  # the same before and after reordering
     left = np.where(nodes["left"] > 0, nodes["left"] + tree_start[tree], -1)
-    order = _breadth_first(left, tree, tree_start[:-1])
+    order = np.concatenate(nodes_by_depth(tree_start[:-1], left, left + 1))
+    order = order[np.argsort(tree[order], kind="stable")]
     place = np.empty_like(order)
     place[order] = np.arange(len(order))
     left, is_leaf = left[order], left[order] < 0
@@ -59,7 +53,7 @@ def export(
     threshold[has_edge] = edges.values[(edges.start[feature] + splits["bin"])[has_edge]]
 
     n_words = edges.n_bins[feature[is_categorical]] // 32 + 1
-    threshold[is_categorical] = new_start = n_words.cumsum() - n_words
+    threshold[is_categorical] = n_words.cumsum() - n_words
     old_start = (splits["first_word"] + np.cumsum([0] + [len(tree.bits) for tree in trees])[tree])[is_categorical]
     store = TreeStore(
         tree_start,
@@ -67,7 +61,7 @@ def export(
         threshold,
         np.where(is_leaf, is_leaf.cumsum() - 1, place[left] - tree_start[tree]).astype(np.int32),
         (MISSING_RIGHT * splits["missing_right"] + CATEGORICAL * is_categorical).astype(np.uint8),
-        bits[np.repeat(old_start - new_start, n_words) + np.arange(n_words.sum())],
+        bits[joined_ranges(old_start, n_words)],
         nodes["weight"][is_leaf, None] * learning_rate,
     )
     hessian = (nodes["mass"] >> rules["count_bits"][tree]) * rules["hessian_unit"][tree]

@@ -6,13 +6,14 @@ import numpy as np
 
 from skmlx._engines.boosting.records import UNLIMITED, Record
 from skmlx._math.elementary import ROUNDER, ROUNDER_BITS, bits_of, exp, float_from, log
+from skmlx._math.keys import LOWEST, key_of
 from skmlx._math.losses import SOFTMAX, derivatives
 from skmlx._math.streams import draw, uniform
 from skmlx._runtime.jit import Array, helper, inline
 
 INDEX_BITS = 24  # a sort key ends in the index of its category or feature
 INDEX_MASK = 2**INDEX_BITS - 1
-ABSENT = -(2**63)  # the sort key of a category that takes no part
+ABSENT = LOWEST  # the sort key of a category that takes no part
 
 _ROW_STREAM, _NODE_STREAM, _FIRST_LEVEL_STREAM = 0, 1, 2
 _LEFT_STREAM, _RIGHT_STREAM = 2**INDEX_BITS, 2**INDEX_BITS + 1  # past the draws that a node makes for its features
@@ -121,8 +122,7 @@ def can_split(rules: Record, node: Record) -> bool:
 @inline
 def _sort_key(value: float, index: int) -> int:
     """An integer that sorts by value, then by index."""
-    bits = bits_of(value + 0.0)
-    return (bits ^ (bits >> 63 & 2**63 - 1)) & ~INDEX_MASK | index
+    return key_of(value) & ~INDEX_MASK | index
 
 
 @inline

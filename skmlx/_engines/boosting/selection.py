@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmlx._math.elementary import bits_of
+from skmlx._math.keys import HIGHEST, LOWEST, floats_of, key_of
 from skmlx._runtime.jit import Array, helper, kernel
 from skmlx._runtime.remote import Remote, merged
 
 _SLACK = 1e-12  # of a group's weight: sums this close count as equal, whatever the order that they were made in
 _BUCKET_BITS = 8
-_LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 
 
 class Groups(NamedTuple):
@@ -65,7 +64,7 @@ def _select(groups: Groups, level: float, found: Array) -> None:
 
 
 class _Buckets(NamedTuple):
-    """Each (n_groups, 2**_BUCKET_BITS). A key is an integer that sorts as its float does."""
+    """Each (n_groups, 2**_BUCKET_BITS)."""
 
     weights: Array
     lowest_keys: Array
@@ -77,8 +76,7 @@ def _fill_buckets(groups: Groups, lows: Array, highs: Array, shifts: Array, buck
     for group in range(len(lows)):
         low, high, shift = lows[group], highs[group], np.uint64(shifts[group])
         for i in range(groups.start[group], groups.start[group + 1]):
-            bits = bits_of(groups.values[i] + 0.0)
-            key = bits ^ (bits >> 63 & _HIGHEST)
+            key = key_of(groups.values[i])
             if (low <= key) & (key <= high):
                 bucket = np.uint64(key) - np.uint64(low) >> shift
                 buckets.weights[group, bucket] += groups.weights[i]
@@ -89,7 +87,7 @@ def _fill_buckets(groups: Groups, lows: Array, highs: Array, shifts: Array, buck
 def _buckets(groups: Groups, lows: Array, highs: Array) -> _Buckets:
     shape = len(lows), 2**_BUCKET_BITS
     widths = ((high - low).bit_length() for low, high in zip(lows.tolist(), highs.tolist(), strict=True))
-    buckets = _Buckets(np.zeros(shape), np.full(shape, _HIGHEST), np.full(shape, _LOWEST))
+    buckets = _Buckets(np.zeros(shape), np.full(shape, HIGHEST), np.full(shape, LOWEST))
     _fill_buckets(groups, lows, highs, np.maximum(np.fromiter(widths, np.int64) - _BUCKET_BITS, 0), buckets)
     return buckets
 
@@ -98,13 +96,9 @@ def _both(a: _Buckets, b: _Buckets) -> _Buckets:
     return _Buckets(a[0] + b[0], np.minimum(a[1], b[1]), np.maximum(a[2], b[2]))
 
 
-def _floats(keys: Array) -> Array:
-    return (keys ^ (keys >> 63 & _HIGHEST)).view(np.float64)
-
-
 def _narrow_down(groups: Remote, n_groups: int, level: float) -> Array:
     """Find the bucket that holds each quantile, and cut that into buckets, until it holds one value."""
-    lows, highs, above = np.full(n_groups, _LOWEST), np.full(n_groups, _HIGHEST), np.full(n_groups, _HIGHEST)
+    lows, highs, above = np.full(n_groups, LOWEST), np.full(n_groups, HIGHEST), np.full(n_groups, HIGHEST)
     each_group, places, wanted = np.arange(n_groups), np.arange(2**_BUCKET_BITS), None
     while (lows < highs).any():
         weights, lowest, highest = merged(_both, _buckets, groups, lows, highs)
@@ -113,12 +107,12 @@ def _narrow_down(groups: Remote, n_groups: int, level: float) -> Array:
             wanted, slack = level * through[:, -1], _SLACK * through[:, -1]
         reaches = (weights > 0) & (through >= np.minimum(wanted - slack, through[:, -1])[:, None])
         chosen = reaches.argmax(axis=1)
-        above = np.minimum(above, np.where(places > chosen[:, None], lowest, _HIGHEST).min(axis=1))
+        above = np.minimum(above, np.where(places > chosen[:, None], lowest, HIGHEST).min(axis=1))
         lows, highs, own = lowest[each_group, chosen], highest[each_group, chosen], weights[each_group, chosen]
         wanted = wanted - (through[each_group, chosen] - own)
     assert wanted is not None
-    is_between = (wanted - own >= -slack) & (_floats(above) < np.inf)
-    return np.where(is_between, _floats(lows) / 2 + _floats(above) / 2, _floats(lows))
+    is_between = (wanted - own >= -slack) & (floats_of(above) < np.inf)
+    return np.where(is_between, floats_of(lows) / 2 + floats_of(above) / 2, floats_of(lows))
 
 
 def quantiles(groups: Groups | Remote, n_groups: int, level: float) -> Array:

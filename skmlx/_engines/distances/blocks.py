@@ -12,6 +12,7 @@ import numpy as np
 from numba.extending import overload
 
 from skmlx._math.distances import VECTOR_FORMULAS, Formula, add_term, finish
+from skmlx._math.indices import padded
 from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, kernel, readonly
 from skmlx._runtime.threads import run_chunks
@@ -81,7 +82,7 @@ def as_queries(X: Array) -> Array:
 
 def fill_block(formula: Formula, queries: Array, X: Array, block: Array) -> Array:
     """Write and return the reduced distances from each of the queries to each row of X."""
-    width = min(_PANEL_ROWS if X.shape[1] <= 256 else 2 * LANES, -(-len(X) // LANES) * LANES)
+    width = min(_PANEL_ROWS if X.shape[1] <= 256 else 2 * LANES, padded(len(X), LANES))
     rows = readonly(np.ascontiguousarray(X))
     _fill(formula, as_queries(queries), rows, np.zeros((X.shape[1], width)), np.empty(width), block)
     return block

@@ -18,12 +18,14 @@ import numpy as np
 from skmlx._engines.distances.blocks import LANES
 from skmlx._math.distances import STRIDE, load_wide
 from skmlx._math.elementary import ROUNDER, bits_of
+from skmlx._math.indices import padded
 from skmlx._runtime import simd
+from skmlx._runtime.alignment import aligned_zeros
 from skmlx._runtime.integer_dot import add_pair_products
 from skmlx._runtime.jit import Array, helper, inline, kernel, readonly
 
 NO_SCORE = np.iinfo(np.int32).max
-_SAMPLE_ROWS = 256
+SAMPLE_ROWS = 256
 _SAFETY = 0.05  # in grid units: far more than all floating-point rounding, float32 bounds included
 
 
@@ -76,7 +78,7 @@ def grid_for(sample: Array, weights: Array | None = None, radius: float = 2**15)
 
 
 def sample_rows(X: Any) -> Any:
-    return X[scattered(X.shape[0], _SAMPLE_ROWS)]
+    return X[scattered(X.shape[0], SAMPLE_ROWS)]
 
 
 @inline
@@ -151,10 +153,8 @@ def encode(grid: Grid, X: Array, rows: Array, out: Codes | None = None) -> Codes
 
 def new_table(rows: Array, n_features: int) -> Table:
     """A table for these rows, still to be filled. Its panels start on cache lines."""
-    n_slots, n_pairs = -(-len(rows) // LANES) * LANES, (n_features + 1) // 2
-    space = np.zeros(n_slots * n_pairs + LANES, np.int32)
-    skip = -space.__array_interface__["data"][0] % 64 // 4
-    panels = space[skip : skip + n_slots * n_pairs].reshape(-1, n_pairs, LANES)
+    n_slots, n_pairs = padded(len(rows), LANES), (n_features + 1) // 2
+    panels = aligned_zeros((n_slots // LANES, n_pairs, LANES), np.int32)
     return Table(panels, np.full(n_slots, NO_SCORE, np.int32), np.zeros(n_slots, np.float32), rows)
 
 

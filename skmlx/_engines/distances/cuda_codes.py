@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skmlx._engines.distances import codes
+from skmlx._math.indices import padded
 from skmlx._runtime import cuda as gpu
 from skmlx._runtime.cuda import DeviceArray, cuda
 from skmlx._runtime.devices import to_host
@@ -36,7 +37,7 @@ class HalfCodes(NamedTuple):
 
 
 def aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT
+    return padded(size, ALIGNMENT)
 
 
 def launch_over(kernel: Any, n_items: int, *args: Any) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from skmlx._engines.distances.blocks import LANES
 from skmlx._math.distances import Formula, add_term
+from skmlx._math.indices import padded
 from skmlx._math.selection import split_at_rank
 from skmlx._runtime.jit import Array, helper, inline, kernel, readonly
 from skmlx._runtime.threads import run_chunks
@@ -114,7 +115,7 @@ def build_tree(X: Array, leaf_size: int, n_threads: int, stretch: Array | None =
     """The tree of finite rows. `stretch` is how much a step along each feature counts, to choose the splits."""
     X = readonly(np.ascontiguousarray(X))
     n_rows, n_features = X.shape
-    width = -(-min(leaf_size, n_rows) // LANES) * LANES
+    width = padded(min(leaf_size, n_rows), LANES)
     n_leaves = -(-n_rows // width)
     n_nodes = 2 * n_leaves - 1
     tree = Tree(

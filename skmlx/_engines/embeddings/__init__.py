@@ -1,1 +1,1 @@
-"""Word vectors: learning them by skip-gram, and the files that hold them."""
+"""Word vectors, learnt by skip-gram."""

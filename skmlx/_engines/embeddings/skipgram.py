@@ -11,13 +11,14 @@ import numpy as np
 
 from skmlx._engines.embeddings.corpus import BOUNDARY, Corpus
 from skmlx._engines.embeddings.sampling import alias_table, draw_word, keep_probabilities, subsample
+from skmlx._math.rows import prefetch_row
 from skmlx._math.streams import below, draw
 from skmlx._runtime.alignment import aligned_zeros
-from skmlx._runtime.intrinsics import prefetch
 from skmlx._runtime.jit import Array, inline, kernel
 from skmlx._runtime.simd import (
     convert,
     lane,
+    lane_numbers,
     load,
     maximum,
     minimum,
@@ -31,7 +32,6 @@ from skmlx._runtime.simd import (
 from skmlx._runtime.threads import run_chunks
 
 LANES = 8
-_LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 _BLOCK = 6  # targets learnt at once: the true one and the usual five others
 _CENTRES_PER_TASK = 8192
 
@@ -101,12 +101,6 @@ def _sigmoid(x: Any) -> Any:
 
 
 @inline
-def _prefetch_row(vectors: Array, row: int) -> None:
-    for k in range(0, vectors.shape[1], 16):
-        prefetch(vectors, row * vectors.shape[1] + k)
-
-
-@inline
 def _add_row(inputs: Any, outputs: Array, index: int, step: Any, total: Any) -> Any:
     """Move part of an output row towards `inputs`, and add what it was to the input's own move."""
     output = load(outputs, index, 8)
@@ -152,7 +146,7 @@ def _draw_targets(outputs: Array, noise: Array, centre: int, negative: int, key:
         targets[count] = draw_word(noise, key, k)
         count += targets[count] != centre
     for t in range(count):
-        _prefetch_row(outputs, targets[t])
+        prefetch_row(outputs, targets[t], outputs.shape[1])
     for t in range(count, count + _BLOCK - 1):  # these fill the last block, and get no weight
         targets[t] = centre
     return count
@@ -178,13 +172,13 @@ def _train(
 
     The targets of each window are drawn, and their rows fetched, while the one before it is learnt.
     """
-    n_upcoming, lanes = 0, load(_LANE_NUMBERS, 0, 8)
+    n_upcoming, lanes = 0, lane_numbers(np.float32, 8)
     for i in range(start - 1, stop):
         centre, n_targets, n_upcoming = margin + i, n_upcoming, 0
         if i + 1 < stop and words[centre + 1] != BOUNDARY:
             stream = draw(key, 2 * i + 2)
             n_upcoming = _draw_targets(outputs, noise, words[centre + 1], negative, stream, targets[~i & 1])
-            _prefetch_row(inputs, words[centre + 1 + margin])
+            prefetch_row(inputs, words[centre + 1 + margin], inputs.shape[1])
         if not n_targets:
             continue
         reach = min(1 + below(key, 2 * i + 1, window), margin)

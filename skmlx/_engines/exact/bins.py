@@ -17,7 +17,6 @@ _MOST_BINS = 2048
 _FEWEST_BINS, _COARSE_BINS = 16, 1024
 _HISTOGRAM_LANES = 2**14
 _COPIES = 8
-_FIRST_BINS = np.arange(4.0)
 
 # Where each series starts in `Work.profile`, after a byte for each bin that marks it.
 _COUNTS, _WEIGHTS, _DISTANCES, _REACHES, _BOUNDS, PROFILE_SIZE = (
@@ -55,7 +54,7 @@ def _add_items(
 ) -> None:
     for i in range(m):
         at, item = (2 + (keys[i] - low >> shift) * n_copies + (i & n_copies - 1)) * width, stride * which[i]
-        simd.store(cells, at, simd.load(cells, at, 4) + simd.load(items, item, 4))
+        simd.add_to(cells, at, simd.load(items, item, 4))
         if stride > HEAD:
             add_amounts(items, item, stride, cells, at)
 
@@ -98,7 +97,7 @@ def _profile_bins(search: Record, whole: Array, cells: Array, profile: Array, n_
         else:
             for block in range(1, width >> 2):
                 lanes = at + 4 * block
-                simd.store(cells, lanes, simd.load(cells, lanes, 4) + simd.load(cells, lanes - width, 4))
+                simd.add_to(cells, lanes, simd.load(cells, lanes - width, 4))
             distance = math.sqrt(squared_distance(search, whole, head, cells, at))
         profile[_COUNTS + 1 + b], profile[_WEIGHTS + 1 + b] = simd.lane(head, COUNT), simd.lane(head, WEIGHT)
         profile[_DISTANCES + 1 + b], profile[_REACHES + b] = distance, simd.lane(own, REACH)
@@ -113,7 +112,7 @@ def scan_bins(
     width, total, gentlest = search.width, simd.splat(search.weight, 4), simd.splat(search.gentlest, 4)
     fewest, most = simd.splat(float(search.min_rows), 4), simd.splat(float(search.most_rows), 4)
     lightest, stop, none = simd.splat(search.min_weight, 4), simd.splat(float(n_bins), 4), simd.splat(-np.inf, 4)
-    bins, best, best_bins, highest = simd.load(_FIRST_BINS, 0, 4), none, simd.splat(0.0, 4), none
+    bins, best, best_bins, highest = simd.lane_numbers(np.float64, 4), none, simd.splat(0.0, 4), none
     for block in range(n_bins + 3 >> 2):
         b = 4 * block
         count, weight = simd.load(profile, _COUNTS + 1 + b, 4), simd.load(profile, _WEIGHTS + 1 + b, 4)

@@ -13,6 +13,7 @@ import numpy as np
 from skmlx._engines.exact.state import NODE
 from skmlx._engines.exact.workspace import Task, Workspace, opaque
 from skmlx._engines.trees.store import CATEGORICAL, LEAF
+from skmlx._math.indices import joined_ranges
 from skmlx._runtime.jit import Array, kernel
 from skmlx._runtime.threads import run_team
 
@@ -107,10 +108,8 @@ class Crew:
         leader, splits = self._spaces[0], _category_splits(tree)
         splits = splits[tree["child"][splits].argsort()]
         sizes = leader.plot.table.columns["n_categories"][tree["feature"][splits]].astype(np.int64) + 31 >> 5
-        places = first_word + sizes.cumsum() - sizes
-        moves = np.repeat(tree["fraction"][splits].astype(np.int64) - places, sizes)
-        leader.bits[first_word : len(bits)] = bits[np.arange(first_word, len(bits)) + moves]
-        tree["fraction"][splits] = places
+        leader.bits[first_word : len(bits)] = bits[joined_ranges(tree["fraction"][splits].astype(np.int64), sizes)]
+        tree["fraction"][splits] = first_word + sizes.cumsum() - sizes
 
 
 def _category_splits(nodes: Array) -> Array:

@@ -11,7 +11,7 @@ from numba import uint64
 from scipy import sparse
 
 from skmlx._engines.exact.state import COLUMN, MISSING_KEY, Record, Table
-from skmlx._engines.trees.layout import HIGHEST, LOWEST, key_of
+from skmlx._math.keys import HIGHEST, LOWEST, key_of
 from skmlx._runtime.intrinsics import leading_zeros
 from skmlx._runtime.jit import Array, helper, inline, kernel
 from skmlx._runtime.threads import run_tasks

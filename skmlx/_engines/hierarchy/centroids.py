@@ -18,7 +18,6 @@ from skmlx._runtime.threads import run_chunks
 
 _WIDTH, _RUN = 32, 512  # slots in a panel, and slots that are screened before any is measured
 _ONE = np.uint64(1)
-_LANE_NUMBERS = np.arange(_WIDTH, dtype=np.int32)
 _FLOAT32_ROUNDING, _UNDERFLOW = 2.0**-24, 2.0**-50
 
 
@@ -115,7 +114,7 @@ def _screen_run(screen: _Screen, query: Array, own_slot: int, start: int, limit:
             squares = simd.multiply_add(gaps, gaps, squares)
         ease = own_ease + simd.load(screen.ease, first, _WIDTH)
         if simd.mask_bits(squares <= simd.splat(limit, _WIDTH) * ease):
-            is_older = simd.load(_LANE_NUMBERS, 0, _WIDTH) < simd.splat(np.int32(own_slot - first), _WIDTH)
+            is_older = simd.lane_numbers(np.int32, _WIDTH) < simd.splat(np.int32(own_slot - first), _WIDTH)
             found = simd.where(is_older, squares / ease, unknown)
             simd.store(costs, first - start, found)
             written, lowest = written | _ONE << np.uint64((first - start) // _WIDTH), simd.minimum(found, lowest)

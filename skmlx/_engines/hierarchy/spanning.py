@@ -9,6 +9,7 @@ from skmlx._engines.distances.metrics import Metric
 from skmlx._engines.hierarchy.merges import WORK_PER_CALL, record
 from skmlx._engines.hierarchy.space import Space, require_finite
 from skmlx._math.distances import Formula, finish
+from skmlx._math.indices import padded
 from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, helper, inline, kernel
 from skmlx._runtime.team import claim, new_board, publish
@@ -112,7 +113,7 @@ def _grow(
 
 def _compiled_path(X: Array, metric: Metric, path: Array, lengths: Array, n_threads: int) -> None:
     n_edges, n_features = len(lengths), X.shape[1]
-    slots = np.arange(-(-n_edges // _WIDTH) * _WIDTH)
+    slots = np.arange(padded(n_edges, _WIDTH))
     rows = np.minimum(slots + 1, n_edges)
     panels = np.ascontiguousarray(X[rows].reshape(-1, _WIDTH, n_features).transpose(0, 2, 1))
     outside = _Outside(panels, rows, np.where(slots < n_edges, np.inf, np.nan), np.empty(len(panels)))

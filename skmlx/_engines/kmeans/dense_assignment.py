@@ -13,6 +13,7 @@ from skmlx._engines.distances import codes
 from skmlx._engines.distances.blocks import LANES
 from skmlx._engines.kmeans.ranking import admit, least_two, nearer, to_eights
 from skmlx._engines.kmeans.tasks import chunk_for
+from skmlx._math.indices import padded
 from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import select, trailing_zeros
 from skmlx._runtime.jit import Array, inline, kernel
@@ -22,7 +23,6 @@ _WORD = 64  # rows to a word of bits
 _DOUBTFUL = -1
 _ONE = np.uint64(1)
 _ROUND_UP = np.float32(1 + 2**-21)
-_LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 
 
 class _Groups(NamedTuple):
@@ -122,7 +122,7 @@ def _score_group(table: codes.Table, groups: _Groups, group: int, pairs: Array, 
     for tile in range(0, count, 4):
         a, b, c, d = pairs[listed[tile]], pairs[listed[tile + 1]], pairs[listed[tile + 2]], pairs[listed[tile + 3]]
         top_a = top_b = top_c = top_d = (nothing, nothing)
-        slots = simd.load(_LANE_NUMBERS, 0, LANES)
+        slots = simd.lane_numbers(np.int32, LANES)
         for panel in range(first, min(first + groups.n_panels, len(table.panels))):
             half_norms = simd.load(table.norms, panel * LANES, LANES)
             s0, s1, s2, s3 = codes.score_tile(table.panels, panel * n_pairs * LANES, half_norms, a, b, c, d)
@@ -231,7 +231,7 @@ class DenseCentres:
         _record_drift(drift, self._grid.unit, self._groups)
 
     def new_bounds(self, n_rows: int) -> _Bounds:
-        size = min(1024 if len(self._grid.origin) <= 128 else 256, -(-n_rows // _WORD) * _WORD)
+        size = min(1024 if len(self._grid.origin) <= 128 else 256, padded(n_rows, _WORD))
         n_blocks = -(-n_rows // size)
         lower = np.zeros((n_blocks, len(self._groups.drift), size), np.float32)
         return _Bounds(np.full(n_rows, -1, np.int32), np.zeros((n_blocks, size), np.float32), lower)

@@ -11,7 +11,7 @@ from skmlx._engines.distances import codes
 from skmlx._engines.distances.blocks import LANES
 from skmlx._engines.kmeans.seeding import BLOCK, CpuSeeding, first_least, rows_as_centres
 from skmlx._engines.kmeans.tasks import chunk_for
-from skmlx._engines.kmeans.totals import prefetch_row
+from skmlx._engines.kmeans.totals import prefetch_ends
 from skmlx._math.distances import quick_squared_distance
 from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import trailing_zeros
@@ -82,7 +82,7 @@ def _measure(
         rows[n_hopeful], n_hopeful = start + rest, n_hopeful + (hopes[rest] & bit != 0)
     count, before, after = 0, 0.0, 0.0
     for i in range(n_hopeful):
-        prefetch_row(X, rows[min(i + _AHEAD, n_hopeful - 1)])
+        prefetch_ends(X, rows[min(i + _AHEAD, n_hopeful - 1)])
         row = np.uint64(rows[i])
         value = quick_squared_distance(X[row], seed)
         if value < closest[row]:

@@ -12,22 +12,18 @@ import numpy as np
 from skmlx._engines.kmeans.ranking import admit, least_two, nearer
 from skmlx._engines.kmeans.seeding import CpuSeeding, rows_as_centres
 from skmlx._engines.kmeans.tasks import chunk_for
+from skmlx._math.indices import padded
 from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, helper, inline, kernel
 from skmlx._runtime.threads import run_chunks
 
 _LANES, _ROWS = 8, 4  # centres and rows in a tile
 _BLOCK = 1024  # rows that go through each stage together, so that no stage waits for another
-_LANE_NUMBERS = np.arange(_LANES, dtype=np.int32)
 _NOT_FINITE = -1
 
 
-def _width(n_centres: int) -> int:
-    return -(-n_centres // _LANES) * _LANES
-
-
 def row_nanoseconds(X: Array, n_centres: int) -> float:
-    return 5 + _width(n_centres) // _LANES * (2 + 0.38 * X.shape[1])
+    return 5 + padded(n_centres, _LANES) // _LANES * (2 + 0.38 * X.shape[1])
 
 
 def refuse_not_finite() -> NoReturn:
@@ -85,7 +81,7 @@ def _rank(X: Array, listed: Array, count: int, table: Array, best: Array, own: A
         top_a = top_b = top_c = top_d = (nothing, nothing)
         for first in range(0, table.shape[1], _LANES):
             to_a, to_b, to_c, to_d = _tile(a, b, c, d, table, first)
-            slots = simd.load(_LANE_NUMBERS, 0, _LANES) + simd.splat(np.int32(first), _LANES)
+            slots = simd.lane_numbers(np.int32, _LANES) + simd.splat(np.int32(first), _LANES)
             top_a, top_b = admit(top_a, _score(to_a), keep, slots), admit(top_b, _score(to_b), keep, slots)
             top_c, top_d = admit(top_c, _score(to_c), keep, slots), admit(top_d, _score(to_d), keep, slots)
         least, next_least = least_two(top_a, top_b, top_c, top_d)
@@ -143,7 +139,7 @@ def _label(
 def _relabel(
     X: Array, centres: Array, travelled: float, deadlines: Array, labels: Array, n_listed: int, offset: int
 ) -> Array:
-    scratch = np.empty((X.shape[1], _width(len(centres))), X.dtype), np.empty((4, _BLOCK + _ROWS), np.uint32)
+    scratch = np.empty((X.shape[1], padded(len(centres), _LANES)), X.dtype), np.empty((4, _BLOCK + _ROWS), np.uint32)
     moves = np.empty((n_listed + 1, 2), np.int64)
     count = _label(X, centres, travelled, *scratch, deadlines, labels, moves, offset)
     return refuse_not_finite() if count == _NOT_FINITE else moves[:count]
@@ -203,7 +199,7 @@ class PlainSeeding(CpuSeeding):
         self._X, self._values = X, np.empty((0, 0))
 
     def try_out(self, seeds: Array, is_alone: bool) -> Array:
-        (n_rows, n_features), width = self._X.shape, _width(len(seeds))
+        (n_rows, n_features), width = self._X.shape, padded(len(seeds), _LANES)
         if not self.n_seeds:
             self.closest[:] = np.inf
         if self._values.shape[1] != width:

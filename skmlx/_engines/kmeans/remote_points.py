@@ -16,8 +16,6 @@ from skmlx._engines.scaling.pooled import pooled
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import Remote, collect, each, is_sparse, rows_at, starts
 
-_SAMPLE_ROWS = 256  # for the grid, which changes only speed and rounding
-
 
 def cpu_points(X: Any, weights: Any, n_threads: int) -> Any:
     """`Points` for dense, sparse or remote rows. No weights means ones."""
@@ -41,7 +39,7 @@ class RemotePoints:
         self._X, self.shape, self.pieces = X, X.shape, each(cpu_points, X, weights, 1)
         self.origin = np.zeros(X.shape[1])
         if not is_sparse(X):
-            grid = codes.grid_for(rows_in_order(X, codes.scattered(len(X), _SAMPLE_ROWS)))
+            grid = codes.grid_for(rows_in_order(X, codes.scattered(len(X), codes.SAMPLE_ROWS)))
             collect(DensePoints.join, self.pieces, grid, len(X))
             self.origin = grid.origin
 

@@ -10,6 +10,7 @@ from skmlx._engines.distances.sparse import SparseIndex, float_rows, totals_agai
 from skmlx._engines.kmeans.seeding import CpuSeeding
 from skmlx._engines.kmeans.totals import tally_on_cpu
 from skmlx._math.distances import Euclidean, SparseRow, sparse_row
+from skmlx._math.indices import padded
 from skmlx._math.rows import Csr
 from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, helper, kernel, readonly
@@ -71,7 +72,7 @@ class SparsePoints:
 
     def each_block(self, centres: Array, rows: Array, use: Callable[[Array, Array], Any]) -> list[Any]:
         """`use(rows, their squared distances to the centres)`, for chunks of the rows."""
-        width = -(-len(centres) // _LANES) * _LANES
+        width = padded(len(centres), _LANES)
         panels, centre_norms = np.empty((width // _LANES, self.shape[1], _LANES)), np.empty(width)
         _transpose(centres, panels, centre_norms)
 

@@ -18,17 +18,17 @@ DWINDLED = 1e-7  # of a cluster's greatest weight
 _FEW_MOVES = 256
 
 
-def prefetch_row(X: Rows, row: int) -> None:
+def prefetch_ends(X: Rows, row: int) -> None:
     """Start loading both ends of a dense row. The hardware finds the middle of a long one."""
 
 
-@overload(prefetch_row, jit_options={"forceinline": True}, strict=False)
-def _prefetch_row(X: Any, row: Any) -> Any:
+@overload(prefetch_ends, jit_options={"forceinline": True}, strict=False)
+def _prefetch_ends(X: Any, row: Any) -> Any:
     def dense(X: Array, row: int) -> None:
         prefetch(X, row * X.shape[1])
         prefetch(X, (row + 1) * X.shape[1] - 1)
 
-    return dense if isinstance(X, types.Array) else prefetch_row
+    return dense if isinstance(X, types.Array) else prefetch_ends
 
 
 @inline
@@ -45,7 +45,7 @@ def _apply_moves(X: Rows, origin: Array, weights: Array, moves: Array, labels: A
     for move in range(len(moves)):
         row, old = moves[move, 0], moves[move, 1]
         later = moves[min(move + 12, len(moves) - 1), 0]
-        prefetch_row(X, later)
+        prefetch_ends(X, later)
         prefetch(weights, later)
         prefetch(labels, later)
         _add_row(X, row, origin, weights[row], 1.0, totals[labels[row]])

@@ -24,7 +24,7 @@ from skmlx._engines.perceptron.state import (
 from skmlx._engines.perceptron.steps import plan_step, step
 from skmlx._math.elementary import log
 from skmlx._math.losses import POISSON, SOFTMAX, SQUARED, derivatives, loss_value, softmax
-from skmlx._math.rows import Csr, row_entry, row_span
+from skmlx._math.rows import Csr, prefetch_row, row_entry, row_span
 from skmlx._runtime.intrinsics import prefetch
 from skmlx._runtime.jit import Array, helper, inline, kernel
 from skmlx._runtime.team import claim, finish, publish
@@ -52,8 +52,7 @@ def _copy(source: Array, target: Array) -> None:
 def _gather(X: Array, rows: Array, values: Array) -> None:
     d = X.shape[1]
     for i in range(len(rows)):
-        for offset in range(0, min(d, 64) + 7, 8):
-            prefetch(X, rows[min(i + 6, len(rows) - 1)] * d + offset)
+        prefetch_row(X, rows[min(i + 6, len(rows) - 1)], 64)
         _copy(X[rows[i]], values[i * (d + 1) :])
 
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from skmlx._engines.scaling.layout import as_stored, rows_per_task
 from skmlx._math.rows import Csr, as_rows, row_entry, row_span
 from skmlx._runtime.jit import Array, helper, inline, kernel, readonly
-from skmlx._runtime.simd import load, multiply_add, splat, store
+from skmlx._runtime.simd import add_to, load, multiply_add, splat
 from skmlx._runtime.threads import run_chunks
 
 _WEIGHT, _CENTRE, _DEVIATION, _SQUARES = range(4)
@@ -105,7 +105,7 @@ def _sum_entries(X: Csr, weights: Array, sums: Array, start: int, stop: int) -> 
             j, x = row_entry(X, i, position)
             place, xs = np.int64(j) * 4, splat(np.float64(x), 4)
             powers = multiply_add(multiply_add(square, xs, linear), xs, constant)
-            store(by_column, place, load(by_column, place, 4) + powers)
+            add_to(by_column, place, powers)
     any_left = False
     for k in range(sums.shape[1]):
         if 2 * sums[_STORED, k] <= total and sums[_SQUARES, k] < np.inf:

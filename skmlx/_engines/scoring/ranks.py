@@ -69,6 +69,6 @@ def _compare_pairs(ranks: Array, bounds: Array, seen: Array, counters: Array) ->
             level, prefix, size = 0, rank, len(seen)
             while size:
                 at, is_higher = level + (prefix & ~7), lanes > simd.splat(prefix & 7, 8)
-                simd.store(counters, at, simd.load(counters, at, 8) + simd.where(is_higher, ones, zeros))
+                simd.add_to(counters, at, simd.where(is_higher, ones, zeros))
                 level, prefix, size = level + (size | 7) + 1, prefix >> 3, size >> 3
     return balance, untied

@@ -112,9 +112,6 @@ def lanczos(A: Centred, count: int, tol: float, random: np.random.RandomState) -
     if not scale:  # ARPACK fails on zeros, and its tolerance has a floor
         return np.zeros(count), np.eye(count, A.shape[1])
 
-    def product(vector: Array) -> Array:
-        return back(each(np.divide, there(vector.reshape(-1, 1)), scale)) / scale
-
     def gram(vectors: Array) -> Array:
         return back(there(vectors.reshape(size, -1) / scale)) / scale
 

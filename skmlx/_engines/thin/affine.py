@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from skmlx._math.tile import HEIGHT, WIDTH, padded, product_onto, store_first
+from skmlx._math.indices import padded
+from skmlx._math.tile import HEIGHT, WIDTH, product_onto, store_first
 from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, kernel, readonly
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from skmlx._math.tile import HEIGHT, WIDTH, padded, product
+from skmlx._math.indices import padded
+from skmlx._math.tile import HEIGHT, WIDTH, product
 from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, kernel, readonly
 
@@ -59,4 +60,4 @@ def _add_products(
                 tile = product(block, j, 1, width, block, column, width, height)
                 for i in range(HEIGHT):
                     at = (j + i) * width + column
-                    simd.store(lower, at, simd.load(lower, at, WIDTH) + tile[i])
+                    simd.add_to(lower, at, tile[i])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skmlx._engines.trees.layout import checked
-from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT, TreeStore
+from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT, TreeStore, category_goes_right
 from skmlx._runtime.jit import Array, inline, kernel
 
 _POINTS = 128
@@ -14,8 +14,7 @@ def _goes_right(store: TreeStore, node: int, value: float) -> bool:
     if value != value:
         return store.flags[node] & MISSING_RIGHT > 0
     if store.flags[node] & CATEGORICAL:
-        word = int(store.threshold[node]) + (int(value) >> 5)
-        return 0 <= word < len(store.category_bits) and store.category_bits[word] >> (int(value) & 31) & 1 > 0
+        return category_goes_right(store.category_bits, store.threshold[node], value)
     return value > store.threshold[node]
 
 

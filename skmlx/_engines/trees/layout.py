@@ -1,9 +1,8 @@
 """A store rearranged for prediction, so that a step down a tree is three loads and no branch.
 
-Rows are copied into tiles of `LANES`, with a cache line for each feature that some split reads. They hold keys:
-integers that are ordered as the numbers are, with room for missing values at both ends. A tile has two copies
-of each line, in which a missing value is the lowest and the highest key, and a split reads the copy that sends
-it the right way.
+Rows are copied into tiles of `LANES`, with a cache line for each feature that some split reads. They hold the
+numbers' keys, so a blank tile holds empty sparse rows. A tile has two copies of each line, in which a missing value is
+the lowest and the highest key, and a split reads the copy that sends it the right way.
 
 A node is two words, and is addressed by its first:
 
@@ -20,10 +19,10 @@ import numpy as np
 
 from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT, TreeStore
 from skmlx._math.elementary import bits_of
-from skmlx._runtime.jit import Array, inline, kernel, readonly
+from skmlx._math.keys import key_of
+from skmlx._runtime.jit import Array, kernel, readonly
 
 LANES = 8
-LOWEST, HIGHEST = -(2**63), 2**63 - 1
 CATEGORY_SPLIT = 2**31
 
 _DTYPES = TreeStore(*map(np.dtype, ["i8", "i4", "f8", "i4", "u1", "u4", "f8"]))  # type: ignore[arg-type]
@@ -41,13 +40,6 @@ class Layout(NamedTuple):
     offsets: Array  # uint32 (n_features,): each feature's line in a tile, or 0 if no split reads it
     second_copy: int  # a power of two: the distance from a line to its copy
     tile_size: int
-
-
-@inline
-def key_of(number: float) -> int:
-    """Zero's key is zero, so a blank tile holds empty sparse rows."""
-    bits = bits_of(number)
-    return LOWEST - bits if bits < 0 else bits
 
 
 @kernel

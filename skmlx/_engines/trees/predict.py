@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from skmlx._engines.trees.layout import HIGHEST, LANES, LOWEST, arrange
+from skmlx._engines.trees.layout import LANES, arrange
 from skmlx._engines.trees.store import TreeStore
 from skmlx._engines.trees.tiles import load_dense, load_sparse
 from skmlx._engines.trees.untiled import SCRATCH_SIZE, walk_dense, walk_sparse
 from skmlx._engines.trees.walk import walk_trees
+from skmlx._math.keys import HIGHEST, LOWEST
 from skmlx._math.rows import Csr, as_rows
 from skmlx._runtime.jit import Array, readonly
 from skmlx._runtime.threads import run_tasks

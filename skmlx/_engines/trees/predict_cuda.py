@@ -7,7 +7,7 @@ from scipy import sparse
 
 from skmlx._engines.trees.layout import arrange
 from skmlx._engines.trees.predict import checked_trees
-from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT, TreeStore
+from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT, TreeStore, category_goes_right
 from skmlx._runtime.cuda import DeviceArray, arrays, blocks, cuda, device_function, kernel, threads, to_device
 from skmlx._runtime.devices import is_device_array, to_host
 
@@ -35,7 +35,7 @@ def _find_leaf(forest: _Forest, root: int, X: DeviceArray, row: int, tile: Devic
         if x != x:
             right = link & MISSING_RIGHT != 0
         elif link & CATEGORICAL:
-            right = forest.category_bits[int(threshold) + (int(x) >> 5)] >> (int(x) & 31) & 1 != 0
+            right = category_goes_right(forest.category_bits, threshold, x)
         else:
             right = np.float64(x) > threshold
         node = np.uint32((link >> 32) + right)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmlx._runtime.jit import Array
+from skmlx._runtime.jit import Array, inline
 
 MISSING_RIGHT = 1  # a missing value goes right, and otherwise left
 CATEGORICAL = 2
@@ -30,6 +30,20 @@ class TreeStore(NamedTuple):
     @property
     def n_trees(self) -> int:
         return len(self.tree_start) - 1
+
+
+@inline
+def category_goes_right(category_bits: Array, threshold: float, category: float) -> bool:
+    word = int(threshold) + (int(category) >> 5)
+    return 0 <= word < len(category_bits) and category_bits[word] >> (int(category) & 31) & 1 != 0
+
+
+def nodes_by_depth(roots: Array, left: Array, right: Array) -> list[Array]:
+    """Nodes count through all trees; a leaf's `left` is negative. No node may have two parents, nor a root one."""
+    levels = [roots]
+    while len(parents := levels[-1][left[levels[-1]] >= 0]):
+        levels.append(np.column_stack([left[parents], right[parents]]).ravel())
+    return levels
 
 
 def first_trees(store: TreeStore, n_trees: int) -> TreeStore:

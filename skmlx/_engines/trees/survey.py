@@ -23,7 +23,7 @@ from skmlx._engines.trees.narrowing import (
     is_numeric_split,
     parts_zero_from_missing,
 )
-from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT, TreeStore
+from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT, TreeStore, category_goes_right
 from skmlx._math.elementary import bits_of
 from skmlx._math.rows import Rows, as_rows, row_entry, row_span
 from skmlx._runtime.devices import is_device_array, to_host
@@ -139,7 +139,7 @@ def _walk(X: Rows, missing: float, store: TreeStore, roots: Array, values: Array
                     right = flags & MISSING_RIGHT != 0
                     met[node] |= MET_MISSING
                 elif flags & CATEGORICAL:
-                    right = store.category_bits[int(threshold) + (int(x) >> 5)] >> (int(x) & 31) & 1 != 0
+                    right = category_goes_right(store.category_bits, threshold, x)
                 else:
                     right = x > threshold
                     met[node] |= 0 if owners[j] == row else MET_ABSENT

@@ -3,8 +3,9 @@
 import numpy as np
 from numba import uint64
 
-from skmlx._engines.trees.layout import HIGHEST, LANES, LOWEST, key_of
+from skmlx._engines.trees.layout import LANES
 from skmlx._math.elementary import bits_of, float_from
+from skmlx._math.keys import HIGHEST, LOWEST, key_of
 from skmlx._math.rows import Csr, row_entry, row_span
 from skmlx._runtime.jit import Array, inline, kernel
 

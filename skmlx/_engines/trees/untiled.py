@@ -6,9 +6,10 @@
 import numpy as np
 from numba import uint32, uint64
 
-from skmlx._engines.trees.layout import HIGHEST, LANES, LOWEST
+from skmlx._engines.trees.layout import LANES
 from skmlx._engines.trees.tiles import key_in_tile
 from skmlx._engines.trees.walk import child_for, record_leaves
+from skmlx._math.keys import HIGHEST, LOWEST
 from skmlx._math.rows import Csr, row_entry, row_span
 from skmlx._runtime.intrinsics import select
 from skmlx._runtime.jit import Array, inline, kernel

@@ -73,10 +73,10 @@ def _add_leaf(nodes: Array, values: Array, at: int, out: Array, row: int, group:
         source, target = nodes[uint64(at)] * n_values, row * out.shape[1] + group * n_values
         k = 0
         while k + 2 <= n_values:
-            simd.store(out, target + k, simd.load(out, target + k, 2) + simd.load(values, source + k, 2))
+            simd.add_to(out, target + k, simd.load(values, source + k, 2))
             k += 2
         if k < n_values:
-            simd.store(out, target + k, simd.load(out, target + k, 1) + simd.load(values, source + k, 1))
+            simd.add_to(out, target + k, simd.load(values, source + k, 1))
 
 
 @inline

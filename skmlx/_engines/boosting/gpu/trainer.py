@@ -14,6 +14,7 @@ from skmlx._engines.boosting.gradients import Targets
 from skmlx._engines.boosting.problem import Dataset, Derivatives, Problem
 from skmlx._engines.boosting.records import DIVERGED, NODE, RULES, SPLIT, Constraints, GrownTree
 from skmlx._engines.boosting.workspace import max_leaves
+from skmlx._math.indices import padded
 from skmlx._math.losses import ABSOLUTE, PINBALL, SOFTMAX
 from skmlx._runtime.cuda import DeviceArray, Records, Replay, arrays, blocks, card, require_memory, threads, to_device
 from skmlx._runtime.devices import is_device_array, to_host
@@ -42,7 +43,7 @@ class GpuDataset:
             len(problem.loss_parameters),
         )
         self._problem, self.n_rows, group = problem, n_rows, 8 * histograms.words_per_group(n_features)
-        row_bytes = -(-n_features // group) * group
+        row_bytes = padded(n_features, group)
         require_memory(
             n_rows * (row_bytes + (n_features + 28) * for_training + 16 * n_outputs + 16)
             + min(_BATCH_BYTES, dataset.X.nbytes),

@@ -8,7 +8,8 @@ import numpy as np
 from skmlx._base.memory import require_memory
 from skmlx._engines.boosting.export import NodeStatistics
 from skmlx._engines.trees.narrowing import cells_of, widened
-from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT, TreeStore
+from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT, TreeStore, nodes_by_depth
+from skmlx._math.indices import joined_ranges
 from skmlx._runtime.jit import Array
 from skmlx.ensemble._boosting.xgb_files.categories import CODE_LIMIT
 
@@ -20,19 +21,6 @@ class Sets(NamedTuple):
 
     nodes: Array
     members: Array
-
-
-def _runs(starts: Array, sizes: Array) -> Array:
-    """The ranges that have these starts and sizes, end to end."""
-    return np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
-
-
-def _levels(roots: Array, left: Array, right: Array) -> list[Array]:
-    """The nodes at each depth. No node may have two parents, nor a root one."""
-    levels = [roots]
-    while len(parents := levels[-1][left[levels[-1]] >= 0]):
-        levels.append(np.column_stack([left[parents], right[parents]]).ravel())
-    return levels
 
 
 def _joined(trees: list[Any], name: str, dtype: type, sizes: Array | None = None) -> tuple[Array, Array]:
@@ -62,7 +50,7 @@ def _read_sets(trees: list[Any], sizes: Array) -> Sets:
     is_sound &= starts <= room - counts
     if not is_sound.all() or counts.sum() > len(codes) or ((codes < 0) | (codes >= CODE_LIMIT)).any():
         raise ValueError("a split's categories are damaged")
-    places = _runs(starts + (n_codes.cumsum() - n_codes)[tree], counts)
+    places = joined_ranges(starts + (n_codes.cumsum() - n_codes)[tree], counts)
     return Sets(np.repeat(nodes + (sizes.cumsum() - sizes)[tree], counts), codes[places])
 
 
@@ -80,7 +68,7 @@ def read_trees(trees: list[Any], scales: Array, n_features: int) -> tuple[TreeSt
     is_inside = sizes.all() and ((children > 0) & (children < sizes[tree[is_split]])).all()
     if not is_inside or np.bincount(np.append(left[is_split], right[is_split])).max(initial=0) > 1:
         raise ValueError("its nodes do not form trees")
-    order = np.concatenate(_levels(roots, left, right))
+    order = np.concatenate(nodes_by_depth(roots, left, right))
     order = order[np.argsort(tree[order], kind="stable")]
     place = np.full(len(left), -1)
     place[order] = np.arange(len(order))
@@ -149,7 +137,7 @@ def write_trees(
     left = np.where(is_split, store.child + roots, LEAF)
     hessian, weights = statistics.hessian.clip(min=np.finfo(np.float32).tiny), np.zeros(len(left))  # SHAP divides by it
     weights[~is_split] = store.values[store.child[~is_split], 0]
-    for level in reversed(_levels(starts[:-1], left, left + 1)):
+    for level in reversed(nodes_by_depth(starts[:-1], left, left + 1)):
         first = left[parents := level[is_split[level]]]
         share = hessian[first] / (hessian[first] + hessian[first + 1])
         weights[parents] = share * weights[first] + (1 - share) * weights[first + 1]
