@@ -20,15 +20,22 @@ def call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
 
-@intrinsic
-def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Start loading the cache line of `array.flat[index]`. An index out of range is harmless."""
+def _prefetcher(locality: int) -> Any:
+    """An intrinsic that starts loading the cache line of `array.flat[index]`. An index out of range is harmless."""
 
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(element_address(context, builder, array, *args), cgutils.voidptr_t)
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
+    @intrinsic
+    def prefetch(typing: Any, array: Any, index: Any) -> Any:
+        def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            address = builder.bitcast(element_address(context, builder, array, *args), cgutils.voidptr_t)
+            call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(locality), _I32(1))
 
-    return types.void(array, types.intp), codegen
+        return types.void(array, types.intp), codegen
+
+    return prefetch
+
+
+prefetch = _prefetcher(locality=3)
+prefetch_once = _prefetcher(locality=0)  # into the first cache only, so it pushes out little that will be read again
 
 
 @intrinsic

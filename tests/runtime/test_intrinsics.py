@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from skmlx._runtime import simd, team
-from skmlx._runtime.intrinsics import leading_zeros, prefetch, select, trailing_zeros
+from skmlx._runtime.intrinsics import leading_zeros, prefetch, prefetch_once, select, trailing_zeros
 from skmlx._runtime.jit import kernel
-from skmlx._runtime.streaming import prefetch_once
 from skmlx._runtime.threads import run_team
 
 

@@ -6,9 +6,8 @@ from numba import uint32, uint64
 from skmlx._engines.trees.layout import CATEGORY_SPLIT, LANES
 from skmlx._math.elementary import float_from
 from skmlx._runtime import simd
-from skmlx._runtime.intrinsics import prefetch, select
+from skmlx._runtime.intrinsics import prefetch, prefetch_once, select
 from skmlx._runtime.jit import Array, inline, kernel
-from skmlx._runtime.streaming import prefetch_once
 
 Lanes = tuple[int, ...]
 _STEPS_A_CHECK, _CACHED_LEVELS = 2, 9
