@@ -1,5 +1,6 @@
 """Logistic regression."""
 
+import dataclasses
 import warnings
 from numbers import Integral, Real
 from typing import Any, Self
@@ -16,6 +17,7 @@ from skmlx._base.sklearn_private import Hidden, Interval, StrOptions, fit_contex
 from skmlx._engines.linear.objective import Objective
 from skmlx._engines.linear.proximal_newton import ProximalNewton
 from skmlx._engines.linear.quasi_newton import QuasiNewton
+from skmlx._engines.linear.rotation import Rotation, columns_to_rotate, is_stiff
 from skmlx._math.losses import LOGISTIC, SOFTMAX
 from skmlx._math.penalties import Penalty, elastic_net
 from skmlx._runtime.jit import Array
@@ -33,6 +35,15 @@ from skmlx.linear_model._base import (
     softmax_probabilities,
     split_coef,
 )
+
+
+def _rotation(objective: Objective) -> Rotation | None:
+    """Where no free intercept can centre columns that are far from zero."""
+    design, weights, (l1, l2) = objective.design, objective.weights, objective.penalty
+    if l1 or objective.intercept_scale == np.inf or not is_stiff(design, objective.heaviest / min(l2 or 1.0, 1.0)):
+        return None
+    columns = columns_to_rotate(design, weights)
+    return Rotation(design, columns, weights, objective.intercept_scale) if len(columns) else None
 
 
 class LogisticRegression(SharingMixin, SparseCoefMixin, BaseLinearClassifier):
@@ -167,10 +178,14 @@ class LogisticRegression(SharingMixin, SparseCoefMixin, BaseLinearClassifier):
         )
 
         def fitted() -> dict[str, Any]:
-            return dict(zip(("coef_", "intercept_"), split_coef(solver.coef, design), strict=True))
+            coef = rotation.undo(solver.coef) if rotation else solver.coef
+            return dict(zip(("coef_", "intercept_"), split_coef(coef, design), strict=True))
 
         with self._solving(design):
             start = self._start((design.n_columns + 1, n_outputs))
+            if rotation := _rotation(objective):
+                objective = dataclasses.replace(objective, design=rotation.design(), intercept_scale=0.0)
+                start = None if start is None else rotation.apply(start)
             solver = (ProximalNewton if penalty.l1 else QuasiNewton)(objective, start, self.tol)
             with progress(self, self.max_iter, fitted=fitted, X=X, y=y) as steps:
                 for _ in steps:

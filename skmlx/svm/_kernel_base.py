@@ -18,9 +18,18 @@ from skmlx._base.ranges import SUSPECT_VARIANCE, finite_result, refuse_tiny_spre
 from skmlx._base.sharing import Sharing, SharingMixin
 from skmlx._base.sklearn_private import Interval, StrOptions
 from skmlx._base.sparse_output import csr_type
-from skmlx._engines.kernels.decomposition import NOT_FINITE, Settings, Solution
+from skmlx._engines.kernels.decomposition import (
+    LARGEST_LINEAR_SUM,
+    NOT_FINITE,
+    Settings,
+    Solution,
+    solve_dual,
+    solve_rotated,
+)
 from skmlx._engines.kernels.functions import Kernel, Shape, Stored, dense, is_better_sparse, kernel_and_points
 from skmlx._engines.kernels.gram import Expansion, gram_matrix
+from skmlx._engines.linear.design import Design
+from skmlx._engines.linear.rotation import Rotation, columns_to_rotate
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_tasks, single_threaded_blas, thread_count
 
@@ -67,6 +76,12 @@ class Training(NamedTuple):
     function: Kernel
     points: Any
     centre: Array | None  # what a linear kernel's rows had subtracted
+    rotation: Rotation | None = None  # of those points, if they are too long
+
+    def solve(self, rows: Array, y: Array, bounds: tuple[Array, Array], settings: Settings, n_threads: int) -> Solution:
+        if self.rotation:
+            return solve_rotated(self.rotation, rows, y, bounds, settings, n_threads)
+        return solve_dual(self.function, self.points, rows, y, bounds, settings, n_threads)
 
 
 class BaseKernelSVM(SharingMixin, Estimator):
@@ -85,6 +100,7 @@ class BaseKernelSVM(SharingMixin, Estimator):
     }
     intercept_: Array
     n_support_: Array
+    _slopes: Array | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -141,7 +157,16 @@ class BaseKernelSVM(SharingMixin, Estimator):
             n_threads = thread_count(self.n_jobs)
             stored = shelf.keep("kernel", lambda: Stored(gram_matrix(function, points, n_threads)), self._shape())
             return Training(stored, np.arange(X.shape[0]), None)
-        return Training(function, points, centre)
+        return Training(function, points, centre, self._rotation(points, weights) if function.is_linear else None)
+
+    def _rotation(self, points: Any, weights: Array | None) -> Rotation | None:
+        design = Design(points, thread_count(self.n_jobs))
+        weights = np.ones(design.n_rows) if weights is None else weights
+        with np.errstate(over="ignore", invalid="ignore"):
+            is_long = LARGEST_LINEAR_SUM < self.C * (weights @ design.row_squares) < np.inf
+        if not (is_long and len(columns := columns_to_rotate(design, weights))):
+            return None
+        return Rotation(design, columns, weights, np.inf)
 
     def _sharing(self) -> Sharing:
         return Sharing(groundwork=("kernel", "gamma", "degree", "coef0"))
@@ -160,13 +185,17 @@ class BaseKernelSVM(SharingMixin, Estimator):
                 next(steps, None)
         return results
 
-    def _keep(self, X: Any, training: Training, support: Array, dual: Array, solutions: Sequence[Solution]) -> None:
-        """Set the attributes of the fit, given `n_support_` and `intercept_`."""
+    def _keep(
+        self, X: Any, training: Training, support: Array, dual: Array, solutions: Sequence[Solution], sign: int = 1
+    ) -> None:
+        """Set the attributes of the fit, given `n_support_`. The machines' values are multiplied by `sign`."""
+        self.intercept_, dual = sign * np.array([solution.intercept for solution in solutions]), sign * dual
         self.support_ = support.astype(np.int32)
         self.support_vectors_ = X[support] if self._sees_features() else np.empty((0, 0))
         self.dual_coef_ = dual
         if sparse.issparse(X):
             self.support_vectors_, self.dual_coef_ = csr_type()(self.support_vectors_), csr_type()(dual)
+        self._slopes = np.array([solution.slopes for solution in solutions]) * sign if training.rotation else None
         if training.centre is not None:
             self.intercept_ = self.intercept_ - self.coef_ @ training.centre
         if not (np.isfinite(dual).all() and np.isfinite(self.intercept_).all()):
@@ -199,8 +228,10 @@ class BaseKernelSVM(SharingMixin, Estimator):
             raise AttributeError("coef_ is only available when using a linear kernel")
         check_is_fitted(self)
         dual, vectors = dense(self.dual_coef_), self.support_vectors_
-        slopes: Any = self._combine([vectors[group].T @ dual[:, group].T for group in self._groups()]).T
-        slopes = csr_type()(slopes) if sparse.issparse(vectors) else slopes
+        slopes: Any = self._slopes
+        if slopes is None:
+            slopes = self._combine([vectors[group].T @ dual[:, group].T for group in self._groups()]).T
+        slopes = csr_type()(slopes) if sparse.issparse(vectors) else slopes.view()
         (slopes.data if sparse.issparse(vectors) else slopes).flags.writeable = False  # writing would change nothing
         return slopes
 

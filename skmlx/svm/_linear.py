@@ -12,10 +12,9 @@ from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_weights, draw_seed
 from skmlx._base.progress import progress
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
+from skmlx._engines.linear.crammer_singer import CrammerSinger
 from skmlx._engines.linear.design import Design
-from skmlx._engines.linear.dual_svm import crammer_singer
-from skmlx._engines.linear.linear_svm import Machine, Solution, fit_binary_svm
-from skmlx._engines.linear.rotation import Rotation, needs_rotation
+from skmlx._engines.linear.linear_svm import Machine, Solution, fit_binary_svm, well_conditioned
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_tasks
 from skmlx.linear_model._base import (
@@ -138,10 +137,7 @@ class LinearSVC(SparseCoefMixin, BaseLinearClassifier):
     def _fit_each(self, design: Design, labels: Array, weights: Array | None, machine: Machine) -> Solution:
         n_classes, own_costs = len(self.classes_), self.C * self._row_weights(labels, weights)
         other_costs = own_costs if n_classes == 2 else self.C * (1.0 if weights is None else weights)
-        rotation, costs = None, np.maximum(own_costs, other_costs)
-        if not machine.is_l1 and needs_rotation(design, costs):
-            rotation = Rotation(design, costs, machine.intercept_scale, shortens=not machine.is_squared)
-            design, machine = rotation.design, machine._replace(intercept_scale=0.0, is_rotated=True)
+        design, machine, undo = well_conditioned(design, np.maximum(own_costs, other_costs), machine)
         owners = range(n_classes) if n_classes > 2 else [1]
 
         def task(first: int, index: int, _: int) -> Solution:
@@ -156,12 +152,12 @@ class LinearSVC(SparseCoefMixin, BaseLinearClassifier):
                 next(steps, None)
                 solutions += run_tasks(functools.partial(task, first), min(batch, len(owners) - first), n_threads)
         coefs, n_iter, has_converged = zip(*solutions, strict=True)
-        coef = np.hstack(coefs)
-        return Solution(rotation.undo(coef) if rotation else coef, max(n_iter), all(has_converged))
+        return Solution(undo(np.hstack(coefs)), max(n_iter), all(has_converged))
 
     def _fit_jointly(self, design: Design, labels: Array, weights: Array | None, machine: Machine) -> Solution:
-        costs, settings = self.C * self._row_weights(labels, weights), machine[2:-1]
+        costs, n_classes = self.C * self._row_weights(labels, weights), len(self.classes_)
+        solver = CrammerSinger(design, labels, n_classes, costs, machine.intercept_scale, machine.tol, machine.key)
         with progress(self, 1) as steps:
             next(steps)
-            coef, n_iter, has_converged = crammer_singer(design, labels, len(self.classes_), costs, *settings)
-        return Solution(np.diff(coef) if len(self.classes_) == 2 else coef, n_iter, has_converged)
+            solver.run(machine.max_iter)
+        return Solution(np.diff(solver.coef) if n_classes == 2 else solver.coef, solver.n_iter, solver.has_converged)

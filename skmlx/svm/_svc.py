@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_target, check_weights, draw_seed, encode_labels
 from skmlx._base.sklearn_private import Hidden, StrOptions, fit_context
-from skmlx._engines.kernels.decomposition import Settings, Solution, solve_dual
+from skmlx._engines.kernels.decomposition import Settings, Solution
 from skmlx._engines.kernels.gram import Expansion
 from skmlx._engines.kernels.probability import couple, fit_sigmoid
 from skmlx._runtime.jit import Array
@@ -32,9 +32,7 @@ class _Duel(NamedTuple):
 
     def solve(self, training: Training, settings: Settings, n_threads: int) -> Solution:
         bounds = np.minimum(self.costs, 0), np.maximum(self.costs, 0)
-        return solve_dual(
-            training.function, training.points, self.rows, np.sign(self.costs), bounds, settings, n_threads
-        )
+        return training.solve(self.rows, np.sign(self.costs), bounds, settings, n_threads)
 
     def held_out_decisions(self, training: Training, settings: Settings, seed: list[int], n_threads: int) -> Array:
         decisions, folds = np.empty(len(self.rows)), np.empty(len(self.rows), np.intp)
@@ -46,7 +44,10 @@ class _Duel(NamedTuple):
             if len(signs := np.unique(np.sign(rest.costs))) == 1:
                 decisions[held] = signs[0]
                 continue
-            coefficients, intercept, *_ = rest.solve(training, settings, n_threads)
+            coefficients, intercept, *_, slopes = rest.solve(training, settings, n_threads)
+            if slopes is not None:
+                decisions[held] = training.points[self.rows[held]] @ slopes + intercept
+                continue
             used = np.flatnonzero(coefficients)
             machine = Expansion(training.function, training.points[rest.rows[used]], coefficients[used])
             decisions[held] = machine.at_points(training.points, self.rows[held], n_threads) + intercept
@@ -170,10 +171,7 @@ class SVC(ClassifierMixin, BaseKernelSVM):
             duals[a][b - 1], duals[b][a] = np.split(solution.coefficients, [len(members[a])])
         used = [dual.any(axis=0) for dual in duals]
         self.n_support_, is_used = np.array([mask.sum() for mask in used], np.int32), np.concatenate(used)
-        self.intercept_ = self._sign() * np.array([solution.intercept for solution in solutions])
-        self._keep(
-            X, training, np.concatenate(members)[is_used], self._sign() * np.hstack(duals)[:, is_used], solutions
-        )
+        self._keep(X, training, np.concatenate(members)[is_used], np.hstack(duals)[:, is_used], solutions, self._sign())
         return self
 
     def _classes(self, y: Array, weights: Array) -> tuple[list[Array], list[Array]]:

@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_target, check_weights
 from skmlx._base.sklearn_private import Interval, fit_context
-from skmlx._engines.kernels.decomposition import Solution, solve_dual
+from skmlx._engines.kernels.decomposition import Solution
 from skmlx._runtime.jit import Array
 from skmlx.svm._kernel_base import KERNEL_ATTRIBUTES, KERNEL_PARAMETERS, BaseKernelSVM
 
@@ -71,11 +71,11 @@ class SVR(RegressorMixin, BaseKernelSVM):
         costs = self.C * (np.ones(len(y)) if weights is None else weights[rows])
 
         def solve(_: int, n_threads: int) -> Solution:
-            return solve_dual(training.function, training.points, rows, y[rows], (-costs, costs), settings, n_threads)
+            return training.solve(rows, y[rows], (-costs, costs), settings, n_threads)
 
         (solution,) = self._solve_all(solve, 1, len(rows))
         used = np.flatnonzero(solution.coefficients)
-        self.intercept_, self.n_support_ = np.array([solution.intercept]), np.array([len(used)], np.int32)
+        self.n_support_ = np.array([len(used)], np.int32)
         self.n_iter_ = solution.n_steps
         self._keep(X, training, rows[used], solution.coefficients[None, used], [solution])
         return self

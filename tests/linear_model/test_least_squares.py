@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import linear_model as peer
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from skmlx.linear_model import LinearRegression, Ridge, RidgeClassifier, RidgeCV
@@ -191,12 +192,19 @@ def test_leave_one_out_on_wide_sparse_rows_beside_a_timestamp(rng):
     assert_allclose(found.cv_results_[:, 0], errors, rtol=1e-4)
 
 
-@pytest.mark.parametrize("kind", [Ridge, RidgeCV])
-def test_a_large_column_of_a_very_wide_sparse_matrix_is_fitted_or_refused(rng, kind):
-    words, y = sparse.random(200, 90_000, density=3e-4, format="csr", rng=rng), rng.normal(size=200)
-    times = 1 + rng.uniform(0, 0.02, (200, 1))
-    X = sparse.hstack([words, 1e6 * times], format="csr")
+def test_wide_sparse_rows_are_interpolated_beside_a_timestamp(rng):
+    words, times = sparse.random(100, 20_000, density=1e-3, format="csr", rng=rng), rng.uniform(0, 3e7, (100, 1))
+    X, y = sparse.hstack([words, 1.7e9 + times], format="csr"), times[:, 0] / 1e7 + rng.normal(size=100)
+    assert_allclose(LinearRegression().fit(X, y).predict(X), y, atol=1e-4)
+
+
+@pytest.mark.parametrize("model", [Ridge(), RidgeCV(), RidgeCV(np.logspace(-1, 3, 9))], ids=str)
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_timestamps_beside_a_very_wide_sparse_matrix(rng, model, fit_intercept):
+    words, times = sparse.random(100, 170_000, density=3e-5, format="csr", rng=rng), rng.uniform(0, 3e7, (100, 1))
+    X = sparse.hstack([words, 1.7e9 + times, 1.7e9 + times + rng.normal(0, 60, times.shape)], format="csr")
+    y, weights = times[:, 0] / 1e7 + rng.normal(size=100), rng.integers(1, 4, 100)
     dense = X[:, np.unique(X.indices)].toarray()
-    assert_allclose(kind().fit(X, y).predict(X), kind().fit(dense, y).predict(dense), atol=1e-4)
-    with pytest.raises(ValueError, match="Column 90000 of this wide sparse X"):
-        kind().fit(sparse.hstack([words, 1.7e9 * times], format="csr"), y)
+    found, expected = (clone(model).set_params(fit_intercept=fit_intercept).fit(Z, y, weights) for Z in (X, dense))
+    assert_allclose(found.predict(X), expected.predict(dense), atol=1e-6)
+    assert getattr(found, "best_score_", 0) == pytest.approx(getattr(expected, "best_score_", 0))

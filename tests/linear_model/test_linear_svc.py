@@ -64,6 +64,31 @@ def test_timestamps_reach_the_optimum(rng, params, shape):
         assert found == pytest.approx(limit, rel=1e-3)
 
 
+def test_the_joint_machine_needs_no_scaling():
+    """With two classes it is the hinge at twice the cost, which Newton's method solves."""
+    X, y = load_breast_cancer(return_X_y=True)
+    joint, hinge = LinearSVC(multi_class="crammer_singer", C=0.5, random_state=0), LinearSVC(loss="hinge")
+    assert_allclose(joint.fit(X, y).decision_function(X), hinge.fit(X, y).decision_function(X), atol=0.02)
+
+
+@pytest.mark.parametrize("params", [{}, {"loss": "hinge"}, {"multi_class": "crammer_singer"}], ids=str)
+def test_a_timestamp_beside_text(rng, params):
+    words, times = sparse.random(900, 20_000, density=1e-3, format="csr", rng=rng) / 3, rng.normal(size=(900, 1))
+    y = (words @ rng.normal(size=(20_000, 3)) + times * [-1, 0, 1] + rng.gumbel(size=(900, 3))).argmax(axis=1)
+    far, near = (sparse.hstack([words, unit * (170 + times)], "csr") for unit in (1e7, 100))
+    found, limit = (svm_objective(LinearSVC(**params, random_state=0).fit(Z, y), Z, y) for Z in (far, near))
+    assert found == pytest.approx(limit, rel=1e-3)
+    assert found < svm_objective(LinearSVC(**params, random_state=0).fit(words, y), words, y)
+
+
+@pytest.mark.parametrize("params", [{}, {"loss": "hinge"}, {"multi_class": "crammer_singer"}], ids=str)
+def test_huge_units_give_the_hard_margin(rng, params):
+    X, y = class_data(rng, 30, 250, 3)
+    found = LinearSVC(**params, random_state=0).fit(1e7 * X, y)
+    limit = peer.LinearSVC(**params, C=1e3, fit_intercept=False, random_state=0).fit(X, y)
+    assert_allclose(1e7 * found.coef_, limit.coef_, atol=1e-4)
+
+
 def test_wide_data_that_the_dual_cannot_solve(rng):
     X, y = class_data(rng, 60, 250, 2)
     X[:, 0] = 1e4 * (1 + X[:, 0])

@@ -89,6 +89,24 @@ def test_a_timestamp_is_like_any_column(rng, l1_ratio, n_classes, container):
     assert_allclose(shifted.coef_, plain.coef_, rtol=1e-4, atol=1e-7)
 
 
+@pytest.mark.parametrize("params", [{"solver": "liblinear"}, {"fit_intercept": False}], ids=str)
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+def test_far_columns_that_no_intercept_centres(rng, params, l1_ratio):
+    """Far from zero, the limit is reached: a common offset pins the slopes' sum."""
+    X, y = class_data(rng, 200, 4, 2)
+    far, near = (LogisticRegression(**params, l1_ratio=l1_ratio).fit(X + offset, y) for offset in (1.7e9, 1e4))
+    assert_allclose(far.predict_proba(X + 1.7e9), near.predict_proba(X + 1e4), atol=1e-3)
+    assert far.set_params(warm_start=True).fit(X + 1.7e9, y).n_iter_ <= 2
+
+
+@pytest.mark.parametrize("solver", ["liblinear", "saga"])
+def test_an_l1_fit_finds_the_difference_of_two_timestamps(rng, solver):
+    (X, y), starts = class_data(rng, 200, 2, 2), rng.normal(1.7e9, 1e7, 200)
+    times = np.c_[X[:, 0], starts, starts + 100 * X[:, 1]]
+    found, plain = (LogisticRegression(solver=solver, l1_ratio=1).fit(Z, y) for Z in (times, X))
+    assert logistic_objective(found, times, y) < logistic_objective(plain, X, y)
+
+
 @pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
 def test_liblinear_penalises_the_intercept(rng, l1_ratio):
     X, y = class_data(rng, 60, 4, 2)

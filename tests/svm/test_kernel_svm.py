@@ -5,11 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.datasets import load_breast_cancer, make_classification
+from sklearn.datasets import load_breast_cancer, load_digits, make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import pairwise_kernels
 
+import skmlx.svm
 from skmlx.svm import SVC, SVR
 from tests.support import saved_copies
 
@@ -103,6 +104,37 @@ def test_unscaled_features_still_reach_the_optimum(machine, C):
     model = machine(kernel="linear", C=C).fit(X, y)
     assert model.fit_status_ == 0 and model.n_iter_ < 5 * 10**6
     assert_optimal(model, X @ X.T, y, np.full(len(y), C))
+
+
+@pytest.mark.parametrize("machine", ["SVC", "SVR"])
+@pytest.mark.parametrize(("n_words", "container"), [(3, np.asarray), (400, sparse.csr_array)])
+def test_a_timestamp_under_the_linear_kernel(machine, n_words, container, rng, tmp_path):
+    """The limit is a column with no penalty, which one of moderate length nearly is."""
+    words, times = rng.normal(size=(90, n_words)) * (rng.random((90, n_words)) < 2 / n_words), rng.normal(size=90)
+    y = np.digitize(words.sum(axis=1) + times + rng.normal(size=90), [-1, 1])
+    far, near = container(np.c_[words, 1.7e9 + 1e7 * times]), np.c_[words, 50 * times]
+    options = dict(kernel="linear", tol=1e-5) | (dict(decision_function_shape="ovo") if machine == "SVC" else {})
+    ours = getattr(skmlx.svm, machine)(**options).fit(far, y)
+    limit = getattr(sklearn.svm, machine)(**options).fit(near, y)
+    for model in (ours, *saved_copies(ours, tmp_path)):
+        method = "decision_function" if machine == "SVC" else "predict"
+        np.testing.assert_allclose(getattr(model, method)(far), getattr(limit, method)(near), atol=0.01)
+    assert ours.fit_status_ == 0
+
+
+def test_probabilities_beside_a_timestamp():
+    X, y = classes(150, 2)
+    far, near = (np.c_[X[:, :-1], column] for column in (1.7e9 + 1e7 * X[:, -1], 50 * X[:, -1]))
+    found, limit = (
+        SVC(kernel="linear", probability=True, random_state=0).fit(Z, y).predict_proba(Z) for Z in (far, near)
+    )
+    np.testing.assert_allclose(found, limit, atol=0.01)
+
+
+def test_a_hard_margin_keeps_its_dual_coefficients():
+    X, y = load_digits(n_class=2, return_X_y=True)
+    model = SVC(kernel="linear", C=1e9).fit(X, y)
+    assert_optimal(model, X @ X.T, y, np.full(len(y), 1e9))
 
 
 @pytest.mark.parametrize("params", [dict(kernel="poly", gamma=1), dict(kernel="linear", C=np.inf)])

@@ -10,13 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skmlx._engines.kernels.functions import Kernel, Stored
+from skmlx._engines.kernels.functions import Kernel, Shape, Stored, kernel_and_points
 from skmlx._engines.kernels.gram import Expansion, gram_matrix
 from skmlx._engines.kernels.newton import settle_free
 from skmlx._engines.kernels.smo import LANES, Variables, descend, slopes
+from skmlx._engines.linear.design import Design
+from skmlx._engines.linear.proximal_point import solve_shortened
+from skmlx._engines.linear.rotation import Rotation
 from skmlx._runtime.jit import Array
 
 NOT_FINITE = "The dual coefficients or intercepts are not finite: the kernel overflows on values this large. Scale X."
+LARGEST_LINEAR_SUM = 1e11  # of coefficients times kernel values: its rounding is near the usual tol
 _WORKING_SET, _LARGE_WORKING_SET = 512, 1024  # the larger, once there have been two steps for each row
 _STEPS_PER_ROUND = 20_000  # a working set that needs more is ill-conditioned
 _STEPS_PER_ROW, _LEAST_PATIENCE = 40, 2000  # and so is a small one that needs more than these
@@ -43,6 +47,7 @@ class Solution(NamedTuple):
     intercept: float
     n_steps: int
     converged: bool
+    slopes: Array | None = None  # of a linear machine whose coefficients would lose them to rounding
 
 
 class _Rows(NamedTuple):
@@ -155,6 +160,17 @@ class _Solver:
         return len(moved)
 
 
+def _intercept(variables: Variables, epsilon: float) -> float:
+    rises, falls = slopes(variables, epsilon)
+    free = (rises == falls) & (variables.coefficients != 0)
+    return rises[free].mean() if free.any() else (rises.max() + falls.min()) / 2
+
+
+def _offset(y: Array) -> float:
+    """The intercept absorbs it, and residuals keep their digits."""
+    return 0.0 if (np.abs(y) == 1).all() else np.median(y)
+
+
 def solve_dual(
     function: Kernel,
     points: Any,
@@ -165,11 +181,37 @@ def solve_dual(
     n_threads: int,
 ) -> Solution:
     """The machine for `points[which]`. The targets and the bounds have an entry for each of those."""
-    offset = 0.0 if (np.abs(y) == 1).all() else np.median(y)  # the intercept absorbs it, and residuals keep digits
+    offset = _offset(y)
     variables, solver = Variables(np.zeros(len(y)), y - offset, *bounds), _Solver(settings, len(y), n_threads)
     converged = solver.minimise(_Rows(function, points, which), variables, settings.tol)
     converged &= solver.noise <= max(settings.tol, _TOLERABLE_NOISE * np.abs(y - offset).max())
-    rises, falls = slopes(variables, settings.epsilon)
-    free = (rises == falls) & (variables.coefficients != 0)
-    intercept = rises[free].mean() if free.any() else (rises.max() + falls.min()) / 2
-    return Solution(variables.coefficients, offset + intercept, solver.n_steps, converged)
+    return Solution(variables.coefficients, offset + _intercept(variables, settings.epsilon), solver.n_steps, converged)
+
+
+def solve_rotated(
+    rotation: Rotation, which: Array, y: Array, bounds: tuple[Array, Array], settings: Settings, n_threads: int
+) -> Solution:
+    """`solve_dual` for a linear kernel whose values are too large to resolve the margins."""
+    offset = _offset(y)
+    variables, solver = Variables(np.zeros(len(y)), y - offset, *bounds), _Solver(settings, len(y), n_threads)
+
+    def solve(design: Design, prior: Array, tol: float) -> tuple[Array, float, bool]:
+        function, points = kernel_and_points(Shape("linear", 0.0, 0.0, 0.0), design.X[which])
+        # The duals may have shrunk to where the rounding of their sum matters.
+        values, _, lower, upper = variables
+        freest = (rooms := np.minimum.reduce([values - lower, upper - values, np.abs(values)])).argmax()
+        values[freest] -= values.sum().clip(-rooms[freest], rooms[freest])
+        variables.residuals[:] = y - offset - points @ (prior[:-1, 0] + points.T @ values)
+        converged = solver.minimise(_Rows(function, points, np.arange(len(y))), variables, tol)
+        intercept = offset + _intercept(variables, settings.epsilon)
+        coef = prior + np.append(points.T @ values, intercept)[:, None]
+        return coef, np.abs(values).max(), converged
+
+    cost, unit = np.maximum(-bounds[0], bounds[1]).mean(), np.abs(y - offset).mean() or 1.0
+    coef, converged = solve_shortened(rotation, cost, unit, settings.tol, solve)
+    if converged and np.abs(variables.coefficients).sum() * np.square(rotation.lengths).sum() < LARGEST_LINEAR_SUM:
+        # The coefficients are small enough to carry the slopes after all, so let them.
+        whole = rotation.design()
+        coef, _, converged = solve(whole, np.zeros((whole.n_columns + 1, 1)), settings.tol)
+        coef = rotation.undo(coef)
+    return Solution(variables.coefficients, coef[-1, 0], solver.n_steps, converged, coef[:-1, 0])

@@ -4,6 +4,7 @@ import numpy as np
 
 from skmlx._engines.linear.design import Design, NonFiniteError
 from skmlx._engines.linear.remote_design import weighted_mean
+from skmlx._engines.linear.rotation import swamping_columns
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import each, total
 
@@ -32,7 +33,9 @@ def _curvatures(design: Design, weights: Array, squares: Array, alphas: Array) -
     if alphas.all():
         return squares + alphas
     if design.n_columns > design.n_rows:
-        return np.ones_like(squares)
+        evened, swamping = np.ones_like(squares), swamping_columns(squares[:, 0], design.n_rows)
+        evened[swamping] = squares[swamping] / np.delete(squares, swamping).sum()
+        return evened
     filled = total(_filled, design.pieces, weights)
     return np.divide(squares, filled, out=np.ones_like(squares), where=(squares > 0) & (filled > 0))
 

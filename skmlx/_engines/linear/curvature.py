@@ -74,8 +74,9 @@ def _sample_hessian(sample: _SoftmaxSample, centre: Array, free: Array) -> Array
         chances = probabilities[start:stop].T[:, :, None]
         stacked = np.hstack([part * chance for part, chance in zip(parts, chances, strict=True)])
         hessian = -(stacked.T @ stacked)
-        for part, chance, end in zip(parts, chances, ends, strict=True):
-            part *= np.sqrt(chance * (1 - chance))
+        others = (1 - np.eye(len(picks))) @ probabilities[start:stop].T  # one less a chance would cancel
+        for part, chance, other, end in zip(parts, chances, others, ends, strict=True):
+            part *= np.sqrt(chance * other[:, None])
             hessian[end - part.shape[1] : end, end - part.shape[1] : end] = part.T @ part
         return hessian
 

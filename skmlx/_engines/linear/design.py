@@ -192,7 +192,8 @@ class Design:
 
         def task(start: int, stop: int) -> Array:
             blocks = self._blocks(start, stop, weights.shape[1])
-            return add_up(np.square(self.X[rows] - origin).T @ weights[rows] for rows in blocks)
+            with np.errstate(all="ignore"):  # callers test for what is not finite
+                return add_up(np.square(self.X[rows] - origin).T @ weights[rows] for rows in blocks)
 
         return self.correlate(weights), add_up(self.over_rows(task, self.n_entries))
 

@@ -12,7 +12,7 @@ from skmlx._engines.linear.scatter import Scatter
 from skmlx._runtime.jit import Array
 
 _WIDEST = 1500
-_FAR = 1e5  # a squared mean over a variance
+_FAR = 1e3  # a squared mean over a variance
 _STIFFNESS, _MOST_ROUNDS = 100.0, 30  # at best, a round divides the multiplier's error by the stiffness
 
 
@@ -26,7 +26,7 @@ def _remoteness(scatter: Scatter) -> float:
 def look_far(X: Array) -> bool:
     """Whether a few rows suggest that the scatter is worth forming, to ask `are_far`."""
     spreads = np.ptp(X[:8], axis=0)
-    return X.shape[1] <= _WIDEST and int(np.count_nonzero((spreads > 0) & (np.abs(X[0]) > 100 * spreads))) > 1
+    return X.shape[1] <= _WIDEST and int(np.count_nonzero((spreads > 0) & (np.abs(X[0]) > 10 * spreads))) > 1
 
 
 def are_far(scatter: Scatter) -> bool:

@@ -15,6 +15,7 @@ from scipy import linalg, optimize
 from skmlx._engines.linear.design import Design, NonFiniteError
 from skmlx._engines.linear.exact_gradient import add_pairs, residual_correlations
 from skmlx._engines.linear.factors import Cholesky, RidgeOfRoot, Root, definite_cholesky, triangle_of, truncated_root
+from skmlx._engines.linear.rotation import Rotation, swamping_columns
 from skmlx._engines.linear.scatter import Scatter
 from skmlx._engines.linear.tridiagonal import Shifted, Tridiagonal, repays_reducing
 from skmlx._runtime.jit import Array
@@ -25,7 +26,6 @@ _EPSILON = float(np.finfo(float).eps)
 _ACCEPTED_ERROR, _ACCEPTED_RIDGE_ERROR = 1e-11, 1e-8
 _REDUCED_ERROR = 1e-9  # of a solve by the reduction that many ridges share
 _REFINABLE_ERROR = 1e-6  # up to here, the Gram matrix is accurate enough to refine with
-_MOST_SWAMPING = 1e-4  # about ten times the error that it leaves in predictions
 _FLOAT32_CONDITION = 1e3
 _MOST_REFINEMENTS = 6
 _SMALL, _LARGEST_DENSIFIED = 2**20, 2**24  # entries
@@ -79,8 +79,10 @@ class LeastSquares:
         self.may_be_dense = not design.is_sparse or design.n_rows * design.n_columns <= _LARGEST_DENSIFIED
         n_columns = design.n_columns
         if self.is_wide:
-            self.row_products = design.row_products(weights, centre)
-            moments = design.column_moments(np.ones((design.n_rows, 1)) if weights is None else weights[:, None])
+            with np.errstate(all="ignore"):
+                moments = design.column_moments(np.ones((design.n_rows, 1)) if weights is None else weights[:, None])
+            if not np.isfinite(moments[1]).all():
+                raise NonFiniteError
             self.mass = design.n_rows if weights is None else weights.sum()
             mean, squares = np.append(moments[0], np.average(targets, axis=0, weights=weights)), moments[1][:, 0]
         else:
@@ -95,24 +97,25 @@ class LeastSquares:
         norms = np.sqrt(squares.clip(0)) if centre else sizes
         self.live = np.flatnonzero(norms > design.epsilon * sizes)
         self._sizes, self._norms = sizes[self.live], norms[self.live]
-        if self.is_wide and not self.may_be_dense and len(self.live):
-            self._refuse_a_swamping_column()
         self._noise = max(2 * design.epsilon, 16 * _EPSILON * np.sqrt(len(self.live)))
         self._gram_noise = self._noise * np.max(self._sizes / self._norms, initial=0)
-        if not self.is_wide:
+        if self.is_wide:
+            self._set_row_products(squares if centre else sizes**2)
+        else:
             matrix = (scatter if centre else scatter.about_zero()).matrix[self.live]
             self._gram, self.cross = matrix[:, self.live], matrix[:, n_columns:]
         # What the latest solve found, if it had no penalty: the rank, and a small matrix with X's singular values.
         self.rank, self.reduced = 0, np.zeros((1, 1))
 
-    def _refuse_a_swamping_column(self) -> None:
-        """With only the rows' Gram matrix to go on, one huge column rounds all the others away."""
-        ordinary = self._sizes[self._sizes <= 1000 * np.median(self._sizes)]
-        if _EPSILON * self._sizes.max() ** 2 > _MOST_SWAMPING * (ordinary @ ordinary):
-            raise ValueError(
-                f"Column {self.live[self._sizes.argmax()]} of this wide sparse X is millions of times larger than the "
-                "others, which would be lost in its rounding. Rescale it."
-            )
+    def _set_row_products(self, squares: Array) -> None:
+        """A huge column would round the others away. Unless X can be made dense instead, such columns stay out."""
+        design, self.long_axes, self._rotation = self.design, np.empty((self.design.n_rows, 0)), None
+        if not self.may_be_dense and len(columns := swamping_columns(squares, design.n_rows)):
+            self._rotation = rotation = Rotation(design, columns, self.root_weights, np.inf if self.centre else 0.0)
+            assert rotation.rest
+            mean = self.centre * np.average(rotation.turned, axis=0, weights=self.weights)
+            design, self.long_axes = rotation.rest, (rotation.turned - mean) * self.root_weights[:, None]
+        self.row_products = design.row_products(self.weights, self.centre)
 
     def solve(self, alphas: Array, positive: bool = False) -> Array:
         """The coefficients, for one alpha per target."""
@@ -182,8 +185,16 @@ class LeastSquares:
         if not alpha:
             self.rank, self.reduced = len(gram) - self.centre, factors.root()
             self.reduced -= np.outer(self.reduced @ roots, roots) * (self.centre / self.mass)
-        sums = self.design.correlate(roots[:, None] * factors.solve(self.centred_targets()[:, chosen]))
-        return self.with_intercept((sums[:-1] - np.outer(self.mean, sums[-1]))[self.live], self.target_mean[chosen])
+        duals, axes = factors.solve(self.centred_targets()[:, chosen]), self.long_axes
+        if self._rotation:  # Woodbury's identity brings them back in
+            solved = factors.solve(axes)
+            along = Cholesky(axes.T @ solved, 1.0).solve(axes.T @ duals)
+            duals -= solved @ along
+        sums = self.design.correlate(roots[:, None] * duals)
+        slopes = sums[:-1] - np.outer(self.mean, sums[-1])
+        if self._rotation:
+            slopes[self._rotation.columns] = self._rotation.axes[:-1] @ along
+        return self.with_intercept(slopes[self.live], self.target_mean[chosen])
 
     def _solve_root(self, alpha: float, chosen: Array) -> Array:
         self.rank, self.reduced = len(self.root.matrix), self.root.matrix

@@ -41,11 +41,24 @@ def _from_columns(problem: LeastSquares, alphas: Array, use_svd: bool) -> Array:
     return out
 
 
+def _right_sides(problem: LeastSquares) -> Array:
+    return np.hstack([problem.centred_targets(), problem.long_axes])
+
+
+def _residuals(problem: LeastSquares, solved: Array, diagonal: Array) -> Array:
+    """From the inverse Gram matrix's product with `_right_sides`, and its diagonal, which both lack the long axes."""
+    duals, solved_axes = solved[:, : problem.targets.shape[1]], solved[:, problem.targets.shape[1] :]
+    if solved_axes.size:  # Woodbury's identity
+        shares = Cholesky(problem.long_axes.T @ solved_axes, 1.0).solve(solved_axes.T).T
+        duals, diagonal = duals - shares @ (problem.long_axes.T @ duals), diagonal - (shares * solved_axes).sum(axis=1)
+    return duals / diagonal[:, None]
+
+
 def _by_factors(problem: LeastSquares, constant: Array, alpha: float) -> Array:
     """`_from_rows` for one alpha, at a tenth of the cost of eigenvectors."""
     half, square = Cholesky(problem.gram() + np.outer(constant, constant), alpha).inverse_root(), constant @ constant
     diagonal = np.einsum("ij,ij->j", half, half) - (constant**2 / square / (square + alpha) if square else 0.0)
-    return half.T @ (half @ problem.centred_targets()) / diagonal[:, None]
+    return _residuals(problem, half.T @ (half @ _right_sides(problem)), diagonal)
 
 
 def _from_rows(problem: LeastSquares, alphas: Array, use_svd: bool) -> Array:
@@ -64,5 +77,6 @@ def _from_rows(problem: LeastSquares, alphas: Array, use_svd: bool) -> Array:
     if problem.centre:
         squares, axes = squares[:-1], axes[:, :-1]
     shrinkage = 1 / (squares.clip(0)[:, None] + alphas)
-    duals = np.tensordot(axes, (axes.T @ problem.centred_targets())[:, :, None] * shrinkage[:, None], 1)
-    return duals / (axes**2 @ shrinkage)[:, None]
+    solved = np.tensordot(axes, (axes.T @ _right_sides(problem))[:, :, None] * shrinkage[:, None], 1)
+    diagonals = axes**2 @ shrinkage
+    return np.stack([_residuals(problem, solved[:, :, k], diagonals[:, k]) for k in range(len(alphas))], axis=2)

@@ -14,11 +14,11 @@ from skmlx._engines.linear.far_columns import are_far, far_step, look_far
 from skmlx._engines.linear.lasso import prefers_gram
 from skmlx._engines.linear.newton import NewtonSolver
 from skmlx._engines.linear.objective import Objective
-from skmlx._engines.linear.quadratic import LARGEST_GRAM, gram_quadratic, minimise
+from skmlx._engines.linear.quadratic import LARGEST_GRAM, gram_quadratic, minimise, take_newton_steps
 from skmlx._engines.linear.remote_design import design_of
 from skmlx._engines.linear.sampling import sample_rows, scaled_sample
 from skmlx._engines.linear.scatter import Scatter
-from skmlx._math.losses import SOFTMAX
+from skmlx._math.losses import SOFTMAX, SQUARED_HINGE
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import each
 from skmlx._runtime.threads import run_tasks
@@ -27,6 +27,7 @@ _FIRST_WORKING_SET = 100
 _LARGEST_COUPLED = 1500  # coefficients; with more, a softmax's classes are solved for one by one
 _ROWS_PER_COEFFICIENT, _LEAST_ROWS = 20, 5000
 _MOST_EPOCHS = 300
+_TWINS = 1 - 1e-6  # a squared cosine
 _SPARSEST_GRAM = 0.08  # columns that are emptier than this hardly overlap, and plain descent is quick
 
 
@@ -43,6 +44,12 @@ def _with_ones(X: Any) -> Any:
 
 def _model_of(columns: Columns, w: Array) -> tuple[Quadratic, Array, Array, None]:
     return columns.quadratic(w), columns.correlate(columns.combine(w)), columns.mean, None
+
+
+def _has_twins(problem: Quadratic) -> bool:
+    """Between columns this nearly parallel, descent moves so little that it seems to have finished."""
+    is_parallel = np.square(np.asarray(problem.vectors)) > np.outer(_TWINS * problem.diagonal, problem.diagonal)
+    return bool(np.count_nonzero(is_parallel) > np.count_nonzero(problem.diagonal))
 
 
 class ProximalNewton(NewtonSolver):
@@ -99,7 +106,11 @@ class ProximalNewton(NewtonSolver):
         problem = problem._replace(linear=product + l2 * w - gradient)
         roughness = 1e-2 * min(1.0, (self._gain / self._point.value) ** 0.5)  # less and less, near the optimum
         movement = max(roughness * self._gain, 1e-24 * self._point.value)
-        minimise(problem, l1, l2, best := w + guess, Goal(np.inf, movement, 0.0, False, -1), _MOST_EPOCHS)
+        best, goal = w + guess, Goal(np.inf, movement, 0.0, False, -1)
+        minimise(problem, l1, l2, best, goal, _MOST_EPOCHS)
+        for _ in range(2 if problem.is_gram and _has_twins(problem) else 0):  # the second mends signs
+            take_newton_steps(problem, l1, l2, best)
+            minimise(problem, l1, l2, best, goal, _MOST_EPOCHS)
         return best - w
 
     def _coupled_step(self, free: Array) -> Array:
@@ -130,7 +141,8 @@ class ProximalNewton(NewtonSolver):
 
             def solve(problem: Quadratic, product: Array, gradient: Array, guess: Any = 0.0) -> Array:
                 # Past the margin, the squared hinge has no curvature to hold a coefficient against its penalty.
-                damping = 1e-10 * problem.diagonal + (problem.diagonal == 0) * 1e-10 * curvatures.max()
+                share = 1e-10 if objective.loss == SQUARED_HINGE else 1e-15
+                damping = share * problem.diagonal + (problem.diagonal == 0) * 1e-10 * curvatures.max()
                 l1, l2 = objective.l1[members, 0], objective.l2[members, 0] + damping
                 return self._solve(problem, product, gradient, l1, l2, w, guess)
 
