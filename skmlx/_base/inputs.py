@@ -14,14 +14,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from skmlx._base.frames import column_names, is_frame, is_sparse_frame, numeric_matrix, plain_vector
-from skmlx._base.ranges import refuse_merged_integers
+from skmlx._base.ranges import all_finite, refuse_merged_integers
 from skmlx._base.sklearn_private import check_feature_names, check_sample_weight, check_y
 from skmlx._base.sparse_input import canonical, check_structure
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import Remote, collect, each, heading, only, unpacked
 
 FLOATS = (np.float64, np.float32)
-_BLOCK = 2**17
 
 
 def check_features(
@@ -65,19 +64,6 @@ def check_names(estimator: Any, X: Any, *, reset: bool) -> None:
     check_feature_names(estimator, heading(X), reset=reset)
 
 
-def _is_finite(values: Array, allows_nan: bool = False) -> bool:
-    """A block at a time, so that the mask stays in the cache."""
-    if values.dtype.kind != "f":
-        return True
-    if values.size <= _BLOCK:
-        # A search of the bytes, because `all` takes over a microsecond to start.
-        return 1 not in np.isinf(values).tobytes("A") if allows_nan else 0 not in np.isfinite(values).tobytes("A")
-    if values.flags.forc or len(values) == 1:
-        values = values.ravel("K")
-    step = max(1, _BLOCK * len(values) // values.size)
-    return all(_is_finite(values[start : start + step], allows_nan) for start in range(0, len(values), step))
-
-
 def _is_ready(values: Any, shape: tuple[int, ...], dtypes: tuple[type, ...], finite: bool | str, min_rows: int) -> bool:
     """Whether `check_array` would pass these values as they are. It takes 100 microseconds to say so."""
     return (
@@ -87,7 +73,7 @@ def _is_ready(values: Any, shape: tuple[int, ...], dtypes: tuple[type, ...], fin
         and shape[1] > 0
         and values.dtype in dtypes
         and values.flags.aligned
-        and (not finite or _is_finite(values, finite == "allow-nan"))
+        and (not finite or all_finite(values, finite == "allow-nan"))
     )
 
 
@@ -166,7 +152,7 @@ def check_target(estimator: Any, y: Any, n_rows: int, *, numeric: bool = False, 
         check_structure(y)
         y = y.toarray()
     vector = plain_vector(y)
-    if vector is not None and vector.dtype != object and _is_finite(vector):
+    if vector is not None and vector.dtype != object and all_finite(vector):
         y = np.require(vector, np.float64 if numeric and np.can_cast(vector.dtype, np.float64) else None, ["C", "A"])
     elif is_pandas_series(y) and y.dtype.kind == "O" and y.hasnans:  # scikit-learn trips over pandas' NA
         raise ValueError("Input y contains NaN: it has missing labels or values. Drop those rows.")

@@ -16,13 +16,26 @@ from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import Remote
 
 SUSPECT_VARIANCE = 1e-200  # above it, squares are far from underflow
-_EXACT, _SAMPLE = 2**53, 256
+_EXACT, _SAMPLE, _BLOCK = 2**53, 256, 2**17
 _MOST_MERGED = 0.01  # of the distinct values; a few events of a log within 256 ns of each other are mere rounding
+
+
+def all_finite(values: Array, allows_nan: bool = False) -> bool:
+    """A block at a time, so that the mask stays in the cache."""
+    if values.dtype.kind != "f":
+        return True
+    if values.size <= _BLOCK:
+        # A search of the bytes, because `all` takes over a microsecond to start.
+        return 1 not in np.isinf(values).tobytes("A") if allows_nan else 0 not in np.isfinite(values).tobytes("A")
+    if values.flags.forc or len(values) == 1:
+        values = values.ravel("K")
+    step = max(1, _BLOCK * len(values) // values.size)
+    return all(all_finite(values[start : start + step], allows_nan) for start in range(0, len(values), step))
 
 
 def finite_result(estimator: Any, result: Array, X: Any = None) -> Array:
     """`result`, unless it has NaN or infinity: then the fault is X's own, if that is given unscanned, or overflow."""
-    if not np.isfinite(result).all():
+    if not all_finite(result):
         name = type(estimator).__name__
         if X is not None:
             assert_all_finite(X, estimator_name=name, input_name="X")

@@ -1,6 +1,7 @@
 """k-means clustering."""
 
 import itertools
+import math
 import warnings
 from collections.abc import Iterator
 from numbers import Integral, Real
@@ -17,7 +18,8 @@ from skmlx._base.estimator import DEVICE, N_JOBS, Estimator, all_or_nothing
 from skmlx._base.inputs import check_features, check_matrix, check_weights, require_finite, weighted_rows
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
-from skmlx._base.ranges import SUSPECT_VARIANCE, finite_result
+from skmlx._base.ranges import SUSPECT_VARIANCE, all_finite, finite_result
+from skmlx._base.seeds import borrowed_generator
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
 from skmlx._engines.distances.underflow import refuse_underflow
 from skmlx._engines.kmeans.draws import distinct_rows
@@ -195,14 +197,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         if (is_remote := type(X) is Remote) and callable(self.init):
             raise ValueError("On a cluster, init cannot be a function of all the rows. Pass the centres themselves.")
         points: Any = self._points(X, weights)
-        pieces, random, n_runs = (
-            points.pieces if is_remote else points,
-            check_random_state(self.random_state),
-            self._n_runs(),
-        )
+        pieces, n_runs = points.pieces if is_remote else points, self._n_runs()
         with np.errstate(over="ignore", invalid="ignore"):
             variance = points.variance()
-        if not np.isfinite(variance * X.shape[0] * X.shape[1]):
+        if not math.isfinite(variance * X.shape[0] * X.shape[1]):
             require_finite(on_host(X), self)
             raise ValueError("The squared distances between the rows are too large for float64. Rescale X.")
         if variance < SUSPECT_VARIANCE:
@@ -212,7 +210,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             return {"cluster_centers_": run.centres.astype(X.dtype), "n_iter_": run.n_steps}
 
         best: Any = None
-        with progress(self, n_runs * int(self.max_iter), fitted=fitted, X=X) as steps:
+        seed = check_random_state(self.random_state) if callable(self.init) else self.random_state  # it may be kept
+        with borrowed_generator(seed) as random, progress(self, n_runs * self.max_iter, fitted=fitted, X=X) as steps:
             for _ in range(n_runs):
                 run = Lloyd(pieces, points.origin, self._first_centres(X, points, random), self.tol * variance)
                 converged = any(run.step() for _ in itertools.islice(steps, self.max_iter))
@@ -248,7 +247,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def _centres_for(self, X: Any) -> Array:
         centres = np.array(self.cluster_centers_, np.float64, order="C")
-        if centres.ndim != 2 or not len(centres) or centres.shape[1] != X.shape[1] or not np.isfinite(centres).all():
+        if centres.ndim != 2 or not len(centres) or centres.shape[1] != X.shape[1] or not all_finite(centres):
             raise ValueError(f"cluster_centers_ must be finite and have {X.shape[1]} columns.")  # users do edit it
         return centres
 

@@ -3,6 +3,7 @@
 A search reads float32 copies of the means, and measures in float64 those that it cannot rule out.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from skmlx._runtime.jit import Array, helper, inline, kernel
 from skmlx._runtime.threads import run_chunks
 
 _WIDTH, _RUN = 32, 512  # slots in a panel, and slots that are screened before any is measured
+_PACKING = 6  # times the root of the living: with this many empty slots, reading them costs as much as packing
 _ONE = np.uint64(1)
 _FLOAT32_ROUNDING, _UNDERFLOW = 2.0**-24, 2.0**-50
 
@@ -35,9 +37,9 @@ def singletons(X: Array, is_ward: bool) -> Clusters:
     n_rows, n_features = X.shape
     means = np.zeros((2 * n_rows - 1, n_features))
     # A value from the data as the origin and a power of two as the unit keep whole numbers, and their ties, exact.
-    np.subtract(X, central_row(X), out=means[:n_rows])
-    unit = float(np.ldexp(1.0, np.frexp(require_finite(np.abs(means[:n_rows]).max() * 2 * n_features**0.5))[1] - 1))
-    means[:n_rows] /= unit
+    rows = np.subtract(X, central_row(X), out=means[:n_rows])
+    unit = math.ldexp(1.0, math.frexp(require_finite(np.abs(rows).max() * 2 * n_features**0.5))[1] - 1)
+    rows /= unit
     return Clusters(means, np.ones(len(means)), np.full(len(means), 0.5), is_ward, unit)
 
 
@@ -151,9 +153,20 @@ def _search(clusters: Clusters, screen: _Screen, node: int, scratch: Array) -> t
 
 
 @kernel
-def _pack(clusters: Clusters, screen: _Screen, living: Array) -> None:
-    for slot in range(len(living)):
-        _place(clusters, screen, living[slot], slot)
+def _place_rows(clusters: Clusters, screen: _Screen, n_rows: int) -> None:
+    for row in range(n_rows):
+        _place(clusters, screen, row, row)
+
+
+@inline
+def _pack(clusters: Clusters, screen: _Screen, n_slots: int) -> Any:
+    """Close up the empty slots, and return how many are left."""
+    count = np.int64(0)
+    for node in screen.nodes[:n_slots]:
+        if clusters.sizes[node]:
+            _place(clusters, screen, node, count)
+            count += 1
+    return count
 
 
 @kernel
@@ -164,46 +177,46 @@ def _bound_rows(clusters: Clusters, screen: _Screen, queue: Queue, scratch: Arra
 
 @kernel
 def _advance(
-    clusters: Clusters, screen: _Screen, queue: Queue, scratch: Array, merges: Array, step: int, stop: int
-) -> None:
-    n_slots = len(merges) + 1 - step
+    clusters: Clusters, screen: _Screen, queue: Queue, scratch: Array, merges: Array, n_slots: int, step: int, stop: int
+) -> int:
+    """Returns the number of slots that are now in use, empty or not."""
     while step < stop:
         node, nearest, _ = front(queue)
         if clusters.sizes[nearest]:
+            n_living = len(merges) + 1 - step
+            if (n_slots - n_living) ** 2 > _PACKING**2 * n_living:
+                n_slots = _pack(clusters, screen, n_slots)
             screen.ease[screen.slots[node]] = screen.ease[screen.slots[nearest]] = np.nan
             node = merge(clusters, queue, merges, step)
             _place(clusters, screen, node, n_slots)
             step, n_slots = step + 1, n_slots + 1
         least, nearest = _search(clusters, screen, node, scratch)
         requeue(queue, node, least, nearest)
+    return n_slots
 
 
-def _new_screen(clusters: Clusters, n_nodes: int, n_spare: int) -> _Screen:
-    living = np.flatnonzero(clusters.sizes[:n_nodes] > 0)
-    n_slots = ((len(living) + n_spare) // _WIDTH + 1) * _WIDTH
+def _new_screen(clusters: Clusters, n_rows: int) -> _Screen:
+    n_panels = int(n_rows + _PACKING * math.sqrt(n_rows)) // _WIDTH + 1
     screen = _Screen(
-        panels=np.zeros((n_slots // _WIDTH, clusters.means.shape[1], _WIDTH), np.float32),
-        ease=np.full(n_slots, np.nan, np.float32),
-        nodes=np.empty(n_slots, np.int64),
-        slots=np.empty(n_nodes + n_spare, np.int64),
+        panels=np.zeros((n_panels, clusters.means.shape[1], _WIDTH), np.float32),
+        ease=np.full(n_panels * _WIDTH, np.nan, np.float32),
+        nodes=np.empty(n_panels * _WIDTH, np.int64),
+        slots=np.empty(len(clusters.means), np.int64),
     )
-    _pack(clusters, screen, living)
+    _place_rows(clusters, screen, n_rows)
     return screen
 
 
 def centroid_linkage(X: Array, is_ward: bool, n_threads: int) -> Array:
     (n_rows, n_features), clusters = X.shape, singletons(X, is_ward)
-    queue, merges, screen = new_queue(2 * n_rows - 1), np.empty((n_rows - 1, 4)), _new_screen(clusters, n_rows, 0)
+    queue, merges, screen = new_queue(2 * n_rows - 1), np.empty((n_rows - 1, 4)), _new_screen(clusters, n_rows)
 
     def bound_rows(start: int, stop: int) -> None:
         _bound_rows(clusters, screen, queue, np.empty(_RUN + n_features, np.float32), start, stop)
 
     run_chunks(bound_rows, n_rows, 1 + WORK_PER_CALL // (16 * X.size), n_threads)
     replay(queue)
-    step, scratch = 0, np.empty(_RUN + n_features, np.float32)
-    fewest_steps = 16 + int(560 / (n_features + 2) ** 0.5)  # between packings: by then, empty slots cost as much
-    while (n_living := n_rows - step) > 1:
-        n_steps = min(n_living - 1, fewest_steps + min(n_living // 16, WORK_PER_CALL // (n_living * n_features)))
-        _advance(clusters, _new_screen(clusters, n_rows + step, n_steps), queue, scratch, merges, step, step + n_steps)
-        step += n_steps
+    scratch, n_slots, n_steps = np.empty(_RUN + n_features, np.float32), n_rows, 1 + WORK_PER_CALL // X.size
+    for step in range(0, n_rows - 1, n_steps):
+        n_slots = _advance(clusters, screen, queue, scratch, merges, n_slots, step, min(n_rows - 1, step + n_steps))
     return as_distances(clusters, merges)

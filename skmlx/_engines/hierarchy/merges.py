@@ -25,7 +25,7 @@ class Queue(NamedTuple):
 def new_queue(n_clusters: int) -> Queue:
     """All bounds are infinite. After writing to them directly, call `replay`."""
     size = 1 << (n_clusters - 1).bit_length()
-    return Queue(np.full(size, np.inf), np.zeros(size, np.int64), np.arange(2 * size) % size)
+    return Queue(np.full(size, np.inf), np.zeros(size, np.int64), np.arange(2 * size) & size - 1)
 
 
 @kernel

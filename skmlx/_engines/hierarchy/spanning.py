@@ -44,7 +44,7 @@ def _unite(ends: Array, lengths: Array, parents: Array, sizes: Array, merges: Ar
 def link_edges(ends: Array, lengths: Array, n_rows: int) -> Array:
     """Kruskal's algorithm, on the edges of a connected graph."""
     order, merges = np.argsort(require_finite(lengths), kind="stable"), np.empty((n_rows - 1, 4))
-    _unite(ends[order], lengths[order], np.arange(2 * n_rows - 1), np.ones(2 * n_rows - 1), merges)
+    _unite(ends.take(order, axis=0), lengths[order], np.arange(2 * n_rows - 1), np.ones(2 * n_rows - 1), merges)
     return merges
 
 
@@ -115,7 +115,7 @@ def _compiled_path(X: Array, metric: Metric, path: Array, lengths: Array, n_thre
     n_edges, n_features = len(lengths), X.shape[1]
     slots = np.arange(padded(n_edges, _WIDTH))
     rows = np.minimum(slots + 1, n_edges)
-    panels = np.ascontiguousarray(X[rows].reshape(-1, _WIDTH, n_features).transpose(0, 2, 1))
+    panels = np.ascontiguousarray(X.take(rows, axis=0).reshape(-1, _WIDTH, n_features).transpose(0, 2, 1))
     outside = _Outside(panels, rows, np.where(slots < n_edges, np.inf, np.nan), np.empty(len(panels)))
 
     def extend(start: int, stop: int) -> None:

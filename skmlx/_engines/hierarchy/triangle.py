@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmlx._engines.distances.blocks import LANES
+from skmlx._engines.distances.metrics import unchanged
 from skmlx._engines.hierarchy.merges import WORK_PER_CALL, Queue, front, new_queue, record, replay, requeue
 from skmlx._engines.hierarchy.space import Space, require_finite
 from skmlx._runtime import simd
@@ -57,16 +58,18 @@ def _least_living(line: Array, sizes: Array) -> tuple[float, int]:
 
 
 @kernel
-def _store(tile: Array, first_row: int, first_column: int, clusters: _Clusters, queue: Queue) -> bool:
+def _store(
+    tile: Array, takes_roots: bool, first_row: int, first_column: int, clusters: _Clusters, queue: Queue
+) -> bool:
     """Copy the part of a tile that lies below the diagonal, lower its rows' bounds, and say if all was finite."""
     n_finite, n_copied = 0, 0
     for row in range(max(first_row, first_column), first_row + len(tile)):
         line, out = tile[row - first_row][: row - first_column], clusters.distances[_start(row) + first_column :]
         for column in range(len(line)):
-            out[column] = line[column]
+            out[column] = np.sqrt(line[column]) if takes_roots else line[column]
             n_finite += abs(line[column]) < np.inf
         n_copied += len(line)
-        least, nearest = _least_living(line, clusters.sizes)
+        least, nearest = _least_living(out[: len(line)], clusters.sizes)
         if least < queue.bounds[row]:
             queue.bounds[row], queue.nearest[row] = least, first_column + nearest
     return n_finite == n_copied
@@ -120,12 +123,15 @@ def triangle_linkage(space: Space, is_average: bool, n_threads: int) -> Array:
     clusters = _Clusters(np.empty(_start(n_rows)), np.arange(n_rows + _AHEAD), np.arange(n_rows), np.ones(n_rows))
     queue, merges = new_queue(n_rows), np.empty((n_rows - 1, 4))
     bands = range(0, n_rows, _TILE_ROWS)[::-1]
+    takes_roots = space.metric is not None and space.metric.expand is np.sqrt
+    if space.metric and takes_roots:  # twice as quick in the kernel as in NumPy
+        space = space._replace(metric=space.metric._replace(expand=unchanged))
 
     def fill(band: int, _: int) -> None:
         rows = slice(bands[band], bands[band] + _TILE_ROWS)
         for first in range(0, min(rows.stop, n_rows), _TILE_COLUMNS):
             tile = np.ascontiguousarray(space.between(rows, slice(first, min(rows.stop, first + _TILE_COLUMNS))))
-            if not _store(tile, rows.start, first, clusters, queue):
+            if not _store(tile, takes_roots, rows.start, first, clusters, queue):
                 require_finite(tile)
 
     run_tasks(fill, len(bands), n_threads if n_rows > 8 * _TILE_ROWS else 1)

@@ -83,11 +83,12 @@ class DensePoints:
 
         def moments(start: int, stop: int) -> Array:
             sums = np.zeros((2, len(origin)))
-            _add_moments(self._X[start:stop], origin, *sums)
+            _add_moments(self._X[start:stop], origin, sums[0], sums[1])
             return sums
 
-        means, squares = np.sum(run_chunks(moments, len(self._X), self._chunk, self._n_threads), axis=0) / len(self._X)
-        return float(np.mean(squares - means**2))
+        parts = run_chunks(moments, len(self._X), self._chunk, self._n_threads)
+        means = functools.reduce(np.add, parts) / len(self._X)
+        return float((means[1] - means[0] ** 2).sum()) / len(origin)
 
     def seeding(self) -> DenseSeeding | PlainSeeding:
         if self._n_rows_in_all * (self.shape[1] + 8) <= _PLAIN_SEEDING_WORK:

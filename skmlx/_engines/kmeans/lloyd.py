@@ -91,7 +91,7 @@ class Lloyd:
     def finish(self, dtype: Any) -> tuple[Array, Any, float]:
         """The centres in the data's own type, and the labels and the inertia that go with exactly those."""
         centres = self.centres.astype(dtype).astype(np.float64, copy=False)
-        drift = self._drift + np.linalg.norm(centres - self.centres, axis=1)
+        drift = self._drift if dtype == np.float64 else self._drift + np.linalg.norm(centres - self.centres, axis=1)
         value = total(_Members.settle, self._members, centres, drift)
         return centres.astype(dtype, copy=False), each(lambda own: own.assignment.labels, self._members), value
 

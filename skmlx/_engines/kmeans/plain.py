@@ -15,7 +15,7 @@ from skmlx._engines.kmeans.tasks import chunk_for
 from skmlx._math.indices import padded
 from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, helper, inline, kernel
-from skmlx._runtime.threads import run_chunks
+from skmlx._runtime.threads import run_chunks, run_tasks
 
 _LANES, _ROWS = 8, 4  # centres and rows in a tile
 _BLOCK = 1024  # rows that go through each stage together, so that no stage waits for another
@@ -136,20 +136,25 @@ def _label(
     return n_moves
 
 
-def _relabel(
-    X: Array, centres: Array, travelled: float, deadlines: Array, labels: Array, n_listed: int, offset: int
-) -> Array:
-    scratch = np.empty((X.shape[1], padded(len(centres), _LANES)), X.dtype), np.empty((4, _BLOCK + _ROWS), np.uint32)
-    moves = np.empty((n_listed + 1, 2), np.int64)
-    count = _label(X, centres, travelled, *scratch, deadlines, labels, moves, offset)
-    return refuse_not_finite() if count == _NOT_FINITE else moves[:count]
+class _Relabeller:
+    """`_label` for one run of rows, with its scratch, since a small fit would spend as long allocating that."""
+
+    def __init__(self, X: Array, n_centres: int, labels: Array, offset: int, lists_moves: bool) -> None:
+        self._X, self._moves = X, np.empty((len(X) * lists_moves + 1, 2), np.int64)
+        scratch = np.empty((X.shape[1], padded(n_centres, _LANES)), X.dtype), np.empty((4, _BLOCK + _ROWS), np.uint32)
+        self._state = *scratch, np.zeros(len(X)), labels, self._moves, offset
+
+    def __call__(self, centres: Array, travelled: float) -> Array:
+        """The moves, until the next call."""
+        count = _label(self._X, centres, travelled, *self._state)
+        return refuse_not_finite() if count == _NOT_FINITE else self._moves[:count]
 
 
 def nearest_centres(X: Array, centres: Array, n_threads: int) -> Array:
     labels = np.empty(len(X), np.int32)
 
     def label(start: int, stop: int) -> None:
-        _relabel(X[start:stop], centres, 0.0, np.zeros(stop - start), labels[start:stop], 0, start)
+        _Relabeller(X[start:stop], len(centres), labels[start:stop], start, lists_moves=False)(centres, 0.0)
 
     run_chunks(label, len(X), min(chunk_for(len(X), row_nanoseconds(X, len(centres))), 32 * _BLOCK), n_threads)
     return labels
@@ -157,19 +162,18 @@ def nearest_centres(X: Array, centres: Array, n_threads: int) -> Array:
 
 class PlainAssignment:
     def __init__(self, X: Array, n_centres: int, n_threads: int) -> None:
-        self._X, self._n_threads = X, n_threads
-        self.labels, self._deadlines, self._travelled = np.full(len(X), -1, np.int32), np.zeros(len(X)), 0.0
-        self._chunk = chunk_for(len(X), row_nanoseconds(X, n_centres) / 2)  # the leads spare about half
-
-    def _moves(self, centres: Array, start: int, stop: int) -> Array:
-        state = self._travelled, self._deadlines[start:stop], self.labels[start:stop]
-        return _relabel(self._X[start:stop], centres, *state, stop - start, start)
+        self.labels, self._travelled, self._n_threads = np.full(len(X), -1, np.int32), 0.0, n_threads
+        chunk = chunk_for(len(X), row_nanoseconds(X, n_centres) / 2)  # the leads spare about half
+        self._runs = [
+            _Relabeller(X[start : start + chunk], n_centres, self.labels[start : start + chunk], start, True)
+            for start in range(0, len(X), chunk)
+        ]
 
     def update(self, centres: Array, drift: Array) -> Array:
         self._travelled = (self._travelled + sum(sorted(drift.tolist())[-2:]) * (1 + 1e-9)) * (1 + 2.0**-50)
-        if self._chunk >= len(self._X):
-            return self._moves(centres, 0, len(self._X))
-        return np.concatenate(run_chunks(self._moves, len(self._X), self._chunk, self._n_threads, centres))
+        if len(runs := self._runs) == 1:
+            return runs[0](centres, self._travelled)
+        return np.concatenate(run_tasks(lambda run, _: runs[run](centres, self._travelled), len(runs), self._n_threads))
 
 
 @kernel
@@ -209,4 +213,4 @@ class PlainSeeding(CpuSeeding):
         return sums[: len(seeds)]
 
     def _adopt(self, trial: int) -> None:
-        self.lower_all(self._values[:, trial])
+        self.lower_all(self._values, trial)

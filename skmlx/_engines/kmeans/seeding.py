@@ -1,6 +1,7 @@
 """Greedy k-means++ (Arthur and Vassilvitskii): of a few rows drawn by squared distance, keep the best."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ BLOCK = 256  # rows to a partial sum; threads must lower whole blocks
 
 def plus_plus(seeding: Seeding, n_clusters: int, random: np.random.RandomState) -> Array:
     """The rows to start from. It uses `random` as scikit-learn does, so that a seed picks the same ones."""
-    n_trials = 2 + int(np.log(n_clusters))
+    n_trials = 2 + int(math.log(n_clusters))
     draws = (random.random_sample(n_trials if step else 1) for step in range(n_clusters))
     return np.array([seeding.add_best(seeding.draw(fractions)) for fractions in draws])
 
@@ -25,8 +26,9 @@ def rows_as_centres(X: Array, which: Array) -> Array:
 
 def first_least(potentials: Array) -> int:
     """The best trial. Two rows that would take only each other tie, and rounding must not decide between them."""
-    least = potentials.min()
-    return int((potentials <= least + 1e-12 * abs(least)).argmax())
+    values = potentials.tolist()  # a handful
+    bar = min(values) + 1e-12 * abs(min(values))
+    return next((trial for trial, value in enumerate(values) if value <= bar), 0)
 
 
 @helper(reorder=True)
@@ -46,15 +48,27 @@ def _lower(rows: Array, values: Array, weights: Array, closest: Array, masses: A
 
 
 @kernel
-def _draw(cumulative: Array, weights: Array, closest: Array, blocks: Array, targets: Array, rows: Array) -> None:
-    for i in range(len(targets)):
-        block, rows[i] = blocks[i], 0
-        total = cumulative[block - 1] if block else 0.0
+def _lower_all(values: Array, column: int, weights: Array, closest: Array, masses: Array) -> None:
+    for row in range(len(closest)):
+        closest[row] = values[row, np.uint64(column)]
+    for block in range(len(masses)):
+        masses[block] = _mass(closest[block * BLOCK : (block + 1) * BLOCK], weights[block * BLOCK :])
+
+
+@kernel
+def _draw(masses: Array, weights: Array, closest: Array, fractions: Array, rows: Array) -> None:
+    whole = 0.0
+    for mass in masses:
+        whole += mass
+    for i in range(len(fractions)):
+        target, block, total, rows[i] = fractions[i] * whole, 0, 0.0, 0
+        while block + 1 < len(masses) and total + masses[block] < target:
+            block, total = block + 1, total + masses[block]
         for row in range(block * BLOCK, min(len(closest), (block + 1) * BLOCK)):
             mass = weights[row] * closest[row]
             if mass > 0:  # so that rounding cannot land on a row that is already a seed
                 rows[i], total = row, total + mass
-                if total > targets[i]:
+                if total > target:
                     break
 
 
@@ -63,13 +77,10 @@ class CpuSeeding:
 
     def __init__(self, rows: Callable[[Array], Array], weights: Array) -> None:
         self.rows, self.weights, self.closest, self.n_seeds = rows, weights, np.ones(len(weights)), 0
-        self._blocks = np.arange(0, len(weights), BLOCK)
-        self._masses = np.add.reduceat(weights, self._blocks)
+        self._masses = np.add.reduceat(weights, np.arange(0, len(weights), BLOCK))
 
     def draw(self, fractions: Array) -> Array:
-        cumulative, rows = self._masses.cumsum(), np.empty(len(fractions), np.int64)
-        targets = fractions * cumulative[-1]
-        _draw(cumulative, self.weights, self.closest, cumulative.searchsorted(targets), targets, rows)
+        _draw(self._masses, self.weights, self.closest, fractions, rows := np.empty(len(fractions), np.int64))
         return rows
 
     def mass(self) -> float:
@@ -102,6 +113,5 @@ class CpuSeeding:
         """Set the squared distances of some rows, given in ascending order."""
         _lower(rows, values, self.weights, self.closest, self._masses)
 
-    def lower_all(self, values: Array) -> None:
-        self.closest[:] = values
-        np.add.reduceat(self.closest * self.weights, self._blocks, out=self._masses)
+    def lower_all(self, values: Array, column: int) -> None:
+        _lower_all(values, column, self.weights, self.closest, self._masses)

@@ -144,7 +144,7 @@ class _SparseSeeding(CpuSeeding):
         return np.sum(potentials, axis=0)
 
     def _adopt(self, trial: int) -> None:
-        self.lower_all(np.concatenate([values[trial] for values in self._values]))
+        self.lower_all(np.concatenate([values[trial] for values in self._values])[:, None], 0)
         self._values = ()
 
 

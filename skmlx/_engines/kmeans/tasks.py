@@ -1,7 +1,5 @@
 """How finely to split work that takes only milliseconds, as each pass of k-means does."""
 
-import math
-
 _TASK_NANOSECONDS = 60_000  # what a task costs in Python, during which other threads may be waiting for the GIL
 
 
@@ -11,5 +9,5 @@ def chunk_for(n_items: int, item_nanoseconds: float, multiple: int = 1) -> int:
     With a thread for each of t tasks the time is work / t + t * overhead, which is least at sqrt(work / overhead).
     A power of two shares out evenly on most machines.
     """
-    n_tasks = 1 << max(0, int(math.log2(1 + n_items * item_nanoseconds / _TASK_NANOSECONDS) / 2))
-    return max(1, -(-n_items // (n_tasks * multiple))) * multiple
+    n_tasks = 1 << (int(1 + n_items * item_nanoseconds / _TASK_NANOSECONDS).bit_length() - 1) // 2
+    return (-(-n_items // (n_tasks * multiple)) or 1) * multiple
