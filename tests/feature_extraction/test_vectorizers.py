@@ -1,4 +1,5 @@
 import io
+import itertools
 import pickle
 import re
 import sys
@@ -16,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.feature_extraction import text as peer
 
-from skmlx._engines.text import characters, counting, patterns
+from skmlx._engines.text import characters, counting, patterns, spans
 from skmlx.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from tests.support import real_table, saved_copies
 
@@ -63,15 +64,33 @@ def test_counts_equal_scikit_learns(params, texts, sizes):
     assert_same_counts(documents, texts, ngram_range=sizes, **params)
 
 
-RUNS = [r"[a-z']+", r"\S+", r"[^\s.]{2,}", r"(?u)\b[^\d\W][^\d\W]+\b", r"\b[aé]+\b", r"[]a\]]+", r"\d+", r"[^]b]+"]
-OTHERS = [r"\b[ab]+", r"[ab]+\b", r"\b[a.]+\b", r"[a][b]+", r"[a]+?", r"(?i)[a]+", r"[a]{2,3}", r"[]+[a]b+"]
+COMPILED = [r"[a-z']+", r"(?u)\b[^\d\W][^\d\W]+\b", r"\w+|[^\w\s]", r"\b(a\w*)\b", r"(?i)[aж]{2,3}", r"(?a)\b.\w+?\B"]
+INTERPRETED = [r"^a+", r"(a)+", r"a(?=b)", r"(?:a*)+b", r"(?i:a)b", r"a{300}|b", r"[ab]*a[ab]{12}"]
 
 
-@pytest.mark.parametrize("pattern", RUNS + OTHERS)
-@given(st.lists(st.text(SCRIPTS + MARKS + "]'", max_size=40), min_size=2, max_size=6))
-def test_runs_of_a_class_are_compiled_and_match_as_in_python(pattern, texts):
-    assert (patterns.run_cutter(pattern, False) is not None) == (pattern in RUNS)
-    assert_same_counts([*texts[1:], "aa ab 1"], texts, token_pattern=pattern)
+@pytest.mark.parametrize("pattern", COMPILED + INTERPRETED)
+def test_patterns_match_as_in_python(pattern, rng, monkeypatch):
+    if pattern in COMPILED:
+        monkeypatch.delattr(patterns, "_find_all")
+    texts = ["".join(rng.choice(list(SCRIPTS + MARKS + "ab'"), size)) for size in rng.integers(0, 40, 100)]
+    assert_same_counts(["aa ab 1", "aaa" * 9 + "b"] * 2, texts, token_pattern=pattern)
+
+
+def random_expression(rng, depth):
+    if not depth:
+        return rng.choice(["a", "b", "[ab]", "[^a]", ".", r"\w", r"\W", "é", " ", r"a\b", r"\b.", r"\B."])
+    a, b = (random_expression(rng, rng.integers(depth)) for _ in range(2))
+    times = rng.choice(["?", "*", "+", "{2}", "{1,3}", "{2,}"]) + rng.choice(["", "?"])
+    return rng.choice([a + b, f"(?:{a}|{b})", f"(?:{a}){times}{b}", f"{a}(?:{b}){times}", f"{a}(?:|{b})"])
+
+
+def test_random_expressions_match_as_in_python(rng):
+    texts = ["".join(rng.choice(list("aabb é\n中"), size)) for size in rng.integers(0, 16, 40)]
+    for _ in range(300):
+        pattern = re.compile(random_expression(rng, 4))
+        found, bounds = patterns.pattern_cutter(pattern)(spans.pack(texts))
+        words = spans.unpack(found)
+        assert [words[a:b] for a, b in itertools.pairwise(bounds)] == list(map(pattern.findall, texts)), pattern
 
 
 @pytest.mark.parametrize("params", [{}, {"ngram_range": (1, 2), "stop_words": ["aa"], "binary": True}], ids=str)
@@ -97,7 +116,10 @@ def test_the_analyzer_gives_the_terms_that_are_counted(analyzer, texts, sizes):
 
 def test_character_tables_agree_with_python():
     everything = "".join(map(chr, range(sys.maxunicode + 1)))
-    for roles, pattern in [(characters.word_roles(keep_marks=False), r"\w"), (characters.non_space_roles(), r"\S")]:
+    for roles, pattern in [
+        (characters.word_roles() == characters.MAKES_WORD, r"\w"),
+        (characters.non_space_roles(), r"\S"),
+    ]:
         assert "".join(map(chr, np.flatnonzero(roles))) == "".join(re.findall(pattern + "+", everything))
     assert characters.combining_marks() == "".join(c for c in everything if unicodedata.category(c)[0] == "M")
 

@@ -24,7 +24,7 @@ def token_batches(documents: Iterable[Any], lowercase: bool) -> Iterator[Pieces]
     for is_text, run in itertools.groupby(documents, lambda document: isinstance(document, str)):
         if is_text:
             for texts in batches(map(str.lower, run) if lowercase else run, BATCH_CHARACTERS):
-                yield words(pack(texts), word_roles(keep_marks=True), 1)
+                yield words(pack(texts), word_roles(), 1)
             continue
         for token_lists in batches(run, BATCH_CHARACTERS // 8):
             try:

@@ -1,13 +1,12 @@
 """Cut documents into words and n-grams. Each function gives the pieces, and the bounds of each document's."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from skmlx._engines.text.characters import ENDS_WORD, MAKES_WORD, SPOILS_WORD, non_space_roles
-from skmlx._engines.text.spans import SLACK, Spans, bounds_of, character_starts, join, pack, unpack
+from skmlx._engines.text.characters import ENDS_WORD, MAKES_WORD, non_space_roles
+from skmlx._engines.text.spans import SLACK, Spans, character_starts, join
 from skmlx._engines.text.table import TermTable
 from skmlx._runtime.intrinsics import select
 from skmlx._runtime.jit import Array, inline, kernel, readonly
@@ -15,7 +14,6 @@ from skmlx._runtime.jit import Array, inline, kernel, readonly
 Pieces = tuple[Spans, Array]
 Cutter = Callable[[Spans], Pieces]
 _SPACE = ord(" ")
-_SPOILT = -(2**62)  # a length that no text brings back to zero
 
 
 def words(documents: Spans, roles: Array, min_length: int) -> Pieces:
@@ -23,12 +21,6 @@ def words(documents: Spans, roles: Array, min_length: int) -> Pieces:
     bounds = np.zeros(len(documents.starts) + 1, np.int64)
     count = _find_words(*documents, roles, min_length, starts, stops, bounds)
     return Spans(documents.text, starts[:count], stops[:count]), bounds
-
-
-def matches(documents: Spans, find_all: Callable[[str], list[str]]) -> Pieces:
-    """The words that a regular expression finds, which takes a trip through Python's strings."""
-    found = list(map(find_all, unpack(documents)))
-    return pack(list(itertools.chain.from_iterable(found))), bounds_of(found)
 
 
 def word_ngrams(documents: Spans, sizes: tuple[int, int], split: Cutter, stop_words: TermTable | None) -> Pieces:
@@ -67,7 +59,7 @@ def _ngrams(units: Spans, bounds: Array, sizes: tuple[int, int], keep_short: boo
 
 
 @inline
-def _read_character(text: Array, position: int) -> tuple[Any, Any]:
+def read_character(text: Array, position: int) -> tuple[Any, Any]:
     """The code point, and where the next one starts."""
     first = np.int64(text[np.uint64(position)])
     if first < 0x80:
@@ -89,12 +81,11 @@ def _find_words(
         position = start = firsts[document]
         end, length = ends[document], 0
         while position < end:
-            code, following = _read_character(text, position)
+            code, following = read_character(text, position)
             inside = roles[code] + (length != 0) >= MAKES_WORD
             starts[np.uint64(count)], stops[np.uint64(count)] = start, position
             count += select(inside, 0, length) >= min_length
-            longer = select(roles[code] == SPOILS_WORD, _SPOILT, length + 1)
-            length, start = select(inside, longer, 0), select(inside, start, following)
+            length, start = select(inside, length + 1, 0), select(inside, start, following)
             position = following
         starts[count], stops[count] = start, end
         count += length >= min_length
@@ -111,7 +102,7 @@ def _squeeze_spaces(
     for document in range(len(firsts)):
         position, after_blank = firsts[document], False
         while position < ends[document]:
-            code, following = _read_character(text, position)
+            code, following = read_character(text, position)
             blank = roles[code] == ENDS_WORD
             if blank and after_blank:
                 out[edges[count - 1]] = _SPACE

@@ -15,9 +15,9 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from skmlx._base.estimator import Estimator
 from skmlx._base.frames import is_frame
 from skmlx._engines.text import cutting
-from skmlx._engines.text.characters import combining_marks
+from skmlx._engines.text.characters import combining_marks, word_roles
 from skmlx._engines.text.cutting import Cutter
-from skmlx._engines.text.patterns import run_cutter
+from skmlx._engines.text.patterns import pattern_cutter
 from skmlx._engines.text.spans import pack
 from skmlx._engines.text.table import TermTable
 
@@ -144,12 +144,15 @@ class BaseAnalyzer(Estimator):
         """Return the function that splits a text into tokens."""
         if self.tokenizer is not None:
             return self.tokenizer
+        return self._pattern().findall
+
+    def _pattern(self) -> re.Pattern[str]:
         if self.token_pattern is None:
             raise ValueError("With token_pattern=None, a tokenizer is needed to find the words.")
         pattern = _words_with_marks() if self.token_pattern == WORD_PATTERN else re.compile(self.token_pattern)
         if pattern.groups > 1:
             raise ValueError("More than 1 capturing group in token pattern: it is unclear which is the token.")
-        return pattern.findall
+        return pattern
 
     def get_stop_words(self) -> frozenset[str] | None:
         """Return the set of stop words, or None."""
@@ -193,8 +196,10 @@ class BaseAnalyzer(Estimator):
             return functools.partial(ngrams, sizes=sizes)
         if self.analyzer != "word" or self.tokenizer is not None or not self._inherits("build_tokenizer"):
             return None
-        split = run_cutter(self.token_pattern or "", self.token_pattern == WORD_PATTERN)
-        split = split or functools.partial(cutting.matches, find_all=self.build_tokenizer())
+        if self.token_pattern == WORD_PATTERN:
+            split: Cutter = functools.partial(cutting.words, roles=word_roles(), min_length=2)
+        else:
+            split = pattern_cutter(self._pattern())
         stop_table = _stop_table(frozenset(stop_words)) if (stop_words := self.get_stop_words()) else None
         return functools.partial(cutting.word_ngrams, sizes=sizes, split=split, stop_words=stop_table)
 
