@@ -12,6 +12,7 @@ def exercise() -> None:
     numeric = XGBRegressor(n_estimators=1, objective="reg:absoluteerror").fit(X, y)
     with_categories = np.c_[y, X[:, 1:]]
     XGBRegressor(n_estimators=1, feature_types=["c", "q", "q"]).fit(with_categories, y).predict(with_categories)
+    XGBRegressor(n_estimators=1).fit(np.eye(10).repeat(200, axis=0), np.arange(2000))  # columns that share a lane
     containers = np.ascontiguousarray, np.asfortranarray, lambda X: X[::2], sparse.csr_array
     for dtype, container in itertools.product((np.float32, np.float64), containers):
         numeric.predict(container(X.astype(dtype)))

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse, special
+from sklearn.base import clone
 
-from skmlx._engines.boosting import cpu, grower
+from skmlx._engines.boosting import binning, cpu, grower, lanes
 from skmlx._engines.boosting.edges import find_edges
 from skmlx.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor, XGBClassifier, XGBRegressor
 from tests.reference.boosting import boost
@@ -112,6 +113,38 @@ def test_threads_memory_and_pauses_change_nothing(mixed, name, columns, monkeypa
 
     monkeypatch.setattr(grower, "_grow", pausing)
     assert_same_trees(alone, MODELS[name]().set_params(n_jobs=2).fit(X, y))
+
+
+@settings(max_examples=12)
+@given(seed=st.integers(0, 1000), n_rows=st.sampled_from([2000, 20_000]), name=st.sampled_from(list(MODELS)))
+def test_features_that_share_a_lane_give_the_same_trees(seed, n_rows, name):
+    rng = np.random.default_rng(seed)
+    month, few = rng.integers(0, 12, n_rows), rng.integers(0, rng.choice([2, 3, 16, 17, 200], 20), (n_rows, 20))
+    X = np.c_[np.eye(6)[month % 6], month, month // 3, np.where(rng.random(few.shape) < seed % 2 / 9, np.nan, few)]
+    y = (np.nan_to_num(X) @ rng.normal(size=28)).argsort().argsort() * 3 // n_rows
+    found = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(binning, "share_lanes", lambda *args: found.append(lanes.share_lanes(*args)) or found[0])
+        shared = MODELS[name]().fit(X, y)
+        patch.setattr(binning, "share_lanes", lambda columns, _: lanes.own_lanes(len(columns)))
+        assert_same_trees(shared, MODELS[name]().fit(X, y))
+    assert found[0].first_features[-1] - len(found[0].first_features) >= 6
+
+
+@pytest.mark.parametrize("parameters", [{}, SAMPLING, dict(max_depth=20), dict(objective="reg:absoluteerror")])
+def test_a_series_of_trees_is_those_grown_one_at_a_time(mixed, parameters):
+    (X, y), model = (part[:400] for part in mixed), XGBRegressor(n_estimators=70, learning_rate=0.02, **parameters)
+    watched = clone(model).fit(X, y, eval_set=[(X, y)], verbose=False)
+    assert_same_trees(model.fit(X, y), watched)
+
+
+def test_a_small_node_of_a_long_sparse_table_is_divided_rightly(rng):
+    X = sparse.random(300_000, 30, density=0.01, format="csr", rng=rng, data_rvs=lambda n: rng.normal(size=n))
+    y = abs(X).sum(axis=1).A1 ** 2
+    model = XGBRegressor(n_estimators=1, max_depth=12).fit(X, y, eval_set=[(X, y)], verbose=False)
+    assert model.evals_result()["validation_0"]["rmse"] == pytest.approx(
+        [np.sqrt(np.mean((model.predict(X) - y) ** 2))]
+    )
 
 
 @pytest.mark.parametrize("parameters", [{}, SAMPLING, dict(max_bin=2000), dict(objective="reg:absoluteerror")])

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from skmlx._engines.boosting.edges import Edges
+from skmlx._engines.boosting.lanes import MAX_SHARING_BINS, own_lanes, place_slots, share_lanes
 from skmlx._engines.boosting.records import FEATURE
 from skmlx._runtime.alignment import aligned_empty
 from skmlx._runtime.intrinsics import select
@@ -17,7 +18,6 @@ from skmlx._runtime.jit import Array, kernel
 from skmlx._runtime.threads import run_chunks
 
 MAX_BYTE_BINS = 255  # the last value of the byte is for missing
-BYTE_STRIDE = 260  # slots between byte features' histograms; at 256, their busiest bins would share a cache set
 _CELLS_PER_TASK = 2**16
 _TILE = 512
 # Measured in nanoseconds a row, to decide which features are worth storing as entries.
@@ -27,7 +27,9 @@ _BYTE_COST, _ENTRY_COST, _ROW_OF_ENTRIES_COST, _MAX_ENTRY_DENSITY = 0.45, 1.5, 6
 class BinnedRows(NamedTuple):
     features: Array  # FEATURE: first those stored as bytes, then those stored as entries
     columns: Array  # uint8 (n_byte_features, n_rows)
-    words: Array  # int64 (n_rows, n_words): the same bytes by row, eight features to a word
+    words: Array  # int64 (n_rows, n_words): the same features by row, in eight lanes to a word
+    lanes: Array  # LANE (n_lanes + 1,)
+    code_slots: Array  # uint32
     column_start: Array  # int64 (n_entry_features + 1,)
     column_rows: Array  # uint32, ascending within a column
     column_bins: Array  # uint32
@@ -80,22 +82,18 @@ def _bins(values: Array, start: Array, edges: Edges, missing: float) -> Array:
     return bins
 
 
-def _arrange(edges: Edges, as_entries: Array, default_bins: Array, monotone: Array) -> Array:
-    order = np.argsort(as_entries, kind="stable")
-    n_byte_features = len(order) - as_entries.sum()
+def _arrange(edges: Edges, order: Array, default_bins: Array, monotone: Array) -> Array:
     features = np.zeros(len(order), FEATURE)
     features["index"], features["n_bins"], features["monotone"] = order, edges.n_bins[order], monotone[order]
     features["categorical"], features["default_bin"] = edges.categorical[order], default_bins[order]
-    features["default_bin"][:n_byte_features] = -1
-    features["first_slot"][:n_byte_features] = np.arange(n_byte_features) * BYTE_STRIDE
-    widths = features["n_bins"][n_byte_features:] + 1
-    features["first_slot"][n_byte_features:] = -(-n_byte_features // 8) * 8 * BYTE_STRIDE + widths.cumsum() - widths
     return features
 
 
 def byte_features(edges: Edges, monotone: Array) -> Array:
-    """FEATURE records for a table stored wholly as bytes."""
-    return _arrange(edges, np.zeros(len(monotone), bool), np.zeros(len(monotone), int), monotone)
+    """FEATURE records for a table stored wholly as bytes, each in its own lane."""
+    features = _arrange(edges, np.arange(len(monotone)), np.full(len(monotone), -1), monotone)
+    place_slots(features, own_lanes(len(features)))
+    return features
 
 
 class Binner:
@@ -109,12 +107,16 @@ class Binner:
         )
         density = 1 - edges.mode_shares
         is_wide, is_rare = edges.n_bins > MAX_BYTE_BINS, density <= _MAX_ENTRY_DENSITY
-        pays = is_wide.any() or (_BYTE_COST - _ENTRY_COST * density[is_rare]).sum() > _ROW_OF_ENTRIES_COST
-        as_entries = is_wide | (is_rare & pays)
-        self.features = _arrange(edges, as_entries, np.where(is_rare, mode_bins.astype(np.int64), -1), monotone)
-        self._sparse_features = _arrange(edges, as_entries, self._zero_bins, monotone)  # these leave out their zeros
-        self._byte_columns, self._entry_columns = np.flatnonzero(~as_entries), np.flatnonzero(as_entries)
-        self._entry_features = self.features[len(self._byte_columns) :]
+        share_of_lane = np.minimum(np.log2(edges.n_bins + 1) / 8, 1)
+        savings = _BYTE_COST * share_of_lane - _ENTRY_COST * density
+        as_entries = is_wide | (is_rare & (savings[is_rare].sum() > _ROW_OF_ENTRIES_COST))
+        # Bytes that may share a lane stand together. Entries go from dense to rare, so those still live come first.
+        order = np.lexsort((np.where(as_entries, -density, edges.n_bins <= MAX_SHARING_BINS), as_entries))
+        self._byte_columns, self._entry_columns = np.split(order, [n_features - as_entries.sum()])
+        self.features, self._sparse_features = (  # sparse input leaves out its zeros
+            _arrange(edges, order, np.where(leaves_out, bins.astype(np.int64), -1), monotone)
+            for leaves_out, bins in ((as_entries & is_rare, mode_bins), (as_entries, self._zero_bins))
+        )
 
     def bin(self, X: Any, rows: Array | None = None, for_training: bool = True) -> BinnedRows:
         """Bin X, or just some ascending `rows` of it. Held-out rows need no layout by row."""
@@ -125,29 +127,32 @@ class Binner:
         else:
             by_column = self._bin_dense(X, rows, columns)
 
+        features = (self._sparse_features if sparse.issparse(X) else self.features).copy()
+        lanes = share_lanes(columns, features["n_bins"]) if for_training else own_lanes(len(columns))
+        by_lane, chosen = place_slots(features, lanes), lanes.first_features[:-1]
         # Histograms read four words at a time, so up to three past the end.
-        words = aligned_empty((n_rows * for_training, -(-len(columns) // 8)), np.int64)
-        chunk = max(_TILE, 8 * _CELLS_PER_TASK // (len(columns) + 1))
-        run_chunks(
-            pack_words, len(words), chunk, self._n_threads, columns, np.arange(len(columns)), words.view(np.uint8)
-        )
+        words = aligned_empty((n_rows * for_training, -(-len(chosen) // 8)), np.int64)
+        chunk = max(_TILE, 8 * _CELLS_PER_TASK // (len(chosen) + 1))
+        run_chunks(pack_words, len(words), chunk, self._n_threads, columns, chosen, words.view(np.uint8))
+        for lane, codes in lanes.codes.items():
+            words.view(np.uint8)[:, lane] = codes
+
         row_start, row_slots = np.empty(0, np.int64), np.empty(0, np.uint32)
         if for_training and len(self._entry_columns):
             by_row = by_column.tocsr()
             row_start = by_row.indptr.astype(np.int64)
-            row_slots = by_row.data + self._entry_features["first_slot"].astype(np.uint32)[by_row.indices]
-        column_start, column_rows = by_column.indptr.astype(np.int64), by_column.indices.astype(np.uint32)
-        features = self._sparse_features if sparse.issparse(X) else self.features
-        return BinnedRows(features, columns, words, column_start, column_rows, by_column.data, row_start, row_slots)
+            row_slots = by_row.data + features["first_slot"][len(columns) :].astype(np.uint32)[by_row.indices]
+        entries = by_column.indptr.astype(np.int64), by_column.indices.astype(np.uint32), by_column.data
+        return BinnedRows(features, columns, words, *by_lane, *entries, row_start, row_slots)
 
     def _bin_dense(self, X: Array, rows: Array | None, columns: Array) -> Any:
         """Fill the byte columns, and return the other features' bins as a CSC matrix."""
-        default_bins = self._entry_features["default_bin"][:, None]
+        default_bins = self.features["default_bin"][len(columns) :, None]
 
         def bin_rows(start: int, stop: int) -> tuple[Array, Array, Array]:
             block = (X[start:stop] if rows is None else X[rows[start:stop]]).T
             bins = _bins(block, np.arange(len(block) + 1) * (stop - start), self._edges, self._missing)
-            columns[:, start:stop] = bins[self._byte_columns] if len(default_bins) else bins
+            columns[:, start:stop] = bins.astype(np.uint8)[self._byte_columns]
             entries = bins[self._entry_columns]
             stored = np.flatnonzero(entries != default_bins)
             feature, row = np.divmod(stored, stop - start)

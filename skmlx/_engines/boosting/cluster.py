@@ -20,6 +20,7 @@ from skmlx._engines.boosting.problem import Dataset, Problem, count_rows
 from skmlx._engines.boosting.quantile_leaves import level_of, set_leaves
 from skmlx._engines.boosting.records import GrownTree
 from skmlx._engines.boosting.selection import quantiles
+from skmlx._engines.boosting.series import Order
 from skmlx._engines.boosting.workspace import DERIVATIVES, HISTOGRAM_BUDGET, QUANTISE, UPDATE
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import Remote, collect, each, fold, starts, total
@@ -88,7 +89,7 @@ class ClusterTrainer:
     def _grow(self, output: int, key: int, derivatives: Any) -> GrownTree:
         grower, pieces = self._grower, self.training.pieces
         work, totals = grower.work, grower.work.chunks[0]
-        grower.start(output, key, self._problem.loss_parameters[output])
+        grower.start(Order(output, key, self._problem.loss_parameters[output]))
         while (phase := grower.phase()) != UPDATE:
             if phase == DERIVATIVES:
                 found = total(Piece.differentiate, pieces, work.rules, derivatives)

@@ -9,7 +9,7 @@ import numpy as np
 from skmlx._engines.boosting.cpu import CpuTrainer
 from skmlx._engines.boosting.edges import SAMPLE_ROWS, find_edges, sample_rows
 from skmlx._engines.boosting.export import NodeStatistics, export
-from skmlx._engines.boosting.problem import Dataset, Derivatives, Problem, Trainer, count_rows
+from skmlx._engines.boosting.problem import Dataset, Derivatives, Problem, Trainer, Watched, count_rows
 from skmlx._engines.boosting.records import DIVERGED
 from skmlx._engines.trees.store import TreeStore
 from skmlx._runtime import devices
@@ -77,7 +77,8 @@ class Boosting:
             from skmlx._engines.boosting.gpu.trainer import GpuTrainer
 
             self._trainer = GpuTrainer(dataset, self._edges, problem)
-        self.training, self.watch = self._trainer.training, self._trainer.watch
+        self.training: Watched = self._trainer.training
+        self.watch: Callable[[Any], Watched] = self._trainer.watch
 
     def add_round(self, round_: int, derivatives: Derivatives | None = None) -> None:
         keys = [_tree_key(self._seed, round_, output) for output in range(len(self._problem.loss_parameters))]

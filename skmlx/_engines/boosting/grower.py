@@ -1,4 +1,4 @@
-"""Grow one tree on a team of threads, in one compiled call: derivatives, splits and the update of predictions."""
+"""Grow trees on a team of threads, in one compiled call: derivatives, splits and the update of predictions."""
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from skmlx._engines.boosting.histograms import add_bytes, add_entries, combine, 
 from skmlx._engines.boosting.partition import add_tree, collect, divide, row_buffer
 from skmlx._engines.boosting.planner import ALLOWED, LIVE, PIECES, plan
 from skmlx._engines.boosting.quantile_leaves import refit_leaves
-from skmlx._engines.boosting.records import DIVERGED, Constraints, GrownTree, Settings
+from skmlx._engines.boosting.records import DIVERGED, Constraints, GrownTree, Record, Settings
+from skmlx._engines.boosting.series import Order, Series, harvest, make_series, move_on
 from skmlx._engines.boosting.splits import search_categories, search_numbers
 from skmlx._engines.boosting.workspace import (
     DERIVATIVES,
@@ -38,46 +39,60 @@ _NEED_ROWS = 1 << QUANTISE | 1 << HISTOGRAMS | 1 << UPDATE  # a worker divides i
 
 
 @helper
-def _search(work: Workspace, features: Array, t: int, scratch: Scratch) -> None:
-    """Complete the histograms of a task's features for both siblings, and find the best split of each."""
-    rules, task = work.rules[0], work.tasks[t]
-    job = work.jobs[task.owner]
-    n_nodes, built = 2 if job.derived >= 0 else 1, work.histograms[work.nodes[job.built].slot]
+def _search(work: Workspace, features: Array, t: int, first: int, last: int, scratch: Scratch) -> None:
+    """Complete the histograms of some features for both siblings of a task's job, and find the best split of each."""
+    rules, job = work.rules[0], work.jobs[work.tasks[t].owner]
+    n_nodes, built = 2 if job.derived >= 0 else 1, work.nodes[job.built]
     for side in range(n_nodes):
         node, best = work.nodes[job.derived if side else job.built], work.outcomes[2 * t + side]
         best.score, best.rank, best.feature = score_to_beat(rules, node), -1, -1
-    parents_live = work.masks[work.nodes[job.derived if n_nodes == 2 else job.built].slot, LIVE]
+    # The derived node has its parent's histogram, and so its mask.
+    inherited = work.masks[work.nodes[job.derived].slot if n_nodes == 2 else built.slot, LIVE, first:last]
+    live = work.masks[built.slot, LIVE, first:last]
+    for i in range(len(live)):
+        live[i] = inherited[i] if n_nodes == 2 else 1
 
-    for position in range(task.first, task.last):
-        feature, is_live = features[position], (n_nodes == 1) | (parents_live[position] != 0)
+    for i in range(len(live)):
+        if not live[i]:
+            continue
+        feature = features[first + i]
         start, stop = feature.first_slot, feature.first_slot + feature.n_bins + 1
         for side in range(n_nodes):
-            node = work.nodes[job.derived if side else job.built]
-            if not is_live:
-                work.masks[node.slot, LIVE, position] = 0
-                continue
-            histogram = work.histograms[node.slot]
+            node = work.nodes[job.derived] if side else built
+            histogram, masks = work.histograms[node.slot], work.masks[node.slot]
             for piece in range(job.first_piece, job.first_piece + 1 if side else job.last_piece):
-                combine(
-                    histogram, built if side else work.histograms[work.queues[PIECES, piece]], start, stop, side > 0
-                )
-            bins = histogram[2 * start : 2 * stop]
+                other = built.slot if side else work.queues[PIECES, piece]
+                combine(histogram, work.histograms[other], start, stop, side > 0)
+            bins, is_live = histogram[2 * start : 2 * stop], True
             if feature.default_bin >= 0:
                 if not side:
                     gradient, mass = stored_sums(bins)
                     bins[2 * feature.default_bin] += node.gradient - gradient
                     bins[2 * feature.default_bin + 1] += node.mass - mass
                 # One side of any split has only rows outside the default bin. Too few now stay too few below.
-                work.masks[node.slot, LIVE, position] = is_enough(
-                    rules, node.mass - bins[2 * feature.default_bin + 1], 1
-                )
-            masks, best = work.masks[node.slot], work.outcomes[2 * t + side]
-            if masks[LIVE, position] and masks[ALLOWED, feature.index] and can_split(rules, node):
+                masks[LIVE, first + i] = is_live = is_enough(rules, node.mass - bins[2 * feature.default_bin + 1], 1)
+            if is_live & (masks[ALLOWED, feature.index] != 0) & can_split(rules, node):
+                best = work.outcomes[2 * t + side]
                 if feature.categorical:
-                    improved = search_categories(rules, node, feature, bins, best, scratch.integers)
+                    improved = search_categories(rules, node, feature, bins, best, scratch.integers, scratch.floats)
                 else:
                     improved = search_numbers(rules, node, feature, bins, best, scratch.integers, scratch.floats)
-                best.feature = position if improved else best.feature
+                best.feature = first + i if improved else best.feature
+
+
+@helper
+def _build(work: Workspace, data: BinnedRows, task: Record, scratch: Array) -> None:
+    job, histogram = work.jobs[task.owner], work.histograms[task.slot]
+    rows = work.rows[row_buffer(work.nodes[job.built].depth), task.start : task.stop]
+    if task.first < task.last:
+        add_bytes(data, work.pairs, rows, task.first, task.last, histogram, scratch)
+        return
+    last = len(data.features)
+    if job.derived >= 0:
+        live = work.masks[work.nodes[job.derived].slot, LIVE]
+        while last > len(data.columns) and not live[last - 1]:
+            last -= 1
+    add_entries(data, work.pairs, rows, last, histogram)
 
 
 @helper
@@ -97,7 +112,13 @@ def _partition(work: Workspace, data: BinnedRows, t: int, scratch: Array) -> Non
 
 @kernel
 def _grow(
-    board: Array, work: Workspace, data: BinnedRows, targets: Targets, constraints: Constraints, scratch: Scratch
+    board: Array,
+    work: Workspace,
+    data: BinnedRows,
+    targets: Targets,
+    constraints: Constraints,
+    series: Series,
+    scratch: Scratch,
 ) -> None:
     rules, state = work.rules[0], work.state[0]
     t = team.claim(board)
@@ -111,21 +132,21 @@ def _grow(
         elif phase == QUANTISE:
             quantise_derivatives(rules, work.pairs, work.rows[0], start, stop, work.chunks[t])
         elif phase == HISTOGRAMS:
-            task = work.tasks[t]
-            rows = work.rows[row_buffer(work.nodes[work.jobs[task.owner].built].depth), task.start : task.stop]
-            if task.first < len(data.columns):
-                add_bytes(data, work.pairs, rows, task.first, task.last, work.histograms[task.slot], scratch.integers)
-            else:
-                add_entries(data, work.pairs, rows, work.histograms[task.slot])
+            _build(work, data, work.tasks[t], scratch.integers)
         elif phase == PARTITION:
             _partition(work, data, t, scratch.rows)
         elif phase == UPDATE:
             tree, first = GrownTree(work.nodes[: state.n_nodes], work.splits, work.bits, work.rules), t * UPDATE_CHUNK
             add_tree(data, tree, work.rows, targets.raw[rules.output], first, first + UPDATE_CHUNK, scratch.rows)
         if (phase == SEARCH) | ((phase == HISTOGRAMS) & (state.searches_inline != 0)):
-            _search(work, data.features, t, scratch)
+            first, last = work.tasks[t].first, work.tasks[t].last
+            if phase == HISTOGRAMS:
+                first, last = data.lanes[first].first_feature, data.lanes[last].first_feature
+            _search(work, data.features, t, first, last, scratch)
         if team.finish(board):
             plan(work, data, constraints, scratch.integers)
+            if state.phase == DONE:
+                move_on(work, series)
             pause = (state.pauses >> state.phase & 1) | ((state.effort > _EFFORT_PER_CALL) & state.has_rows)
             team.publish(board, 0 if pause else state.n_tasks)
         t = team.claim(board)
@@ -144,27 +165,33 @@ class Grower:
     ) -> None:
         """With `n_remote_rows`, the data only shows the layout, and the caller does the phases that need rows."""
         self.work = make_workspace(data, settings, n_threads, budget, n_remote_rows)
-        self._arguments = self.work, data, targets, constraints
+        self._series = make_series(self.work)
+        self.most_trees = len(self._series.rules)
+        self._arguments = self.work, data, targets, constraints, self._series
         self._scratch = [make_scratch(data) for _ in range(n_threads)]
         self._rules, self._state = self.work.rules[0], self.work.state[0]
         self.refits_leaves = settings.loss_kind in (ABSOLUTE, PINBALL)
         self._state["pauses"] = _NEED_ROWS if n_remote_rows else self.refits_leaves << UPDATE
 
-    def grow(self, output: int, key: int, loss_parameter: float, derivatives: tuple[Array, Array] | None) -> GrownTree:
-        """Grow a tree for one output, and add it to the targets' predictions."""
-        work, data, targets, _ = self._arguments
-        self.start(output, key, loss_parameter)
+    def grow(self, orders: list[Order], derivatives: tuple[Array, Array] | None) -> list[GrownTree]:
+        """Grow up to `most_trees`, and add each to the targets' predictions. Given `derivatives` serve only one."""
+        work, data, targets, *_ = self._arguments
+        if len(orders) > 1:
+            for name, values in zip(Order._fields, zip(*orders, strict=True), strict=True):
+                self._series.rules[name][: len(orders)] = values
+        self.start(orders[0])
+        self._state["n_grown"], self._state["n_ordered"] = 0, len(orders)
         if derivatives is not None:
             work.pairs.view(np.float64)[0::2], work.pairs.view(np.float64)[1::2] = derivatives
         while (phase := self.phase()) != DONE:
             if self.refits_leaves and phase == UPDATE:
                 refit_leaves(work, data.features, targets, len(self._scratch))
             self.advance()
-        return self.tree().copy()
+        return harvest(self._series, len(orders))
 
-    def start(self, output: int, key: int, loss_parameter: float) -> None:
+    def start(self, order: Order) -> None:
         rules, state = self._rules, self._state
-        rules["output"], rules["key"], rules["loss_parameter"] = output, key, loss_parameter
+        rules["output"], rules["key"], rules["loss_parameter"] = order
         state["phase"], state["n_tasks"], state["n_nodes"] = DERIVATIVES, len(self.work.chunks), 0
 
     def phase(self) -> int:
@@ -173,7 +200,7 @@ class Grower:
         return phase
 
     def advance(self) -> None:
-        """Run until the tree is done, or the next pause."""
+        """Run until the trees are done, or the next pause."""
         self._state["effort"], board = 0, team.new_board(self._state["n_tasks"])
         run_team(lambda worker: _grow(board, *self._arguments, self._scratch[worker]), len(self._scratch))
 

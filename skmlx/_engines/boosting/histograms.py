@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from skmlx._engines.boosting.binning import BYTE_STRIDE, BinnedRows
+from skmlx._engines.boosting.binning import BinnedRows
+from skmlx._engines.boosting.lanes import BYTE_STRIDE
 from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import prefetch
 from skmlx._runtime.jit import Array, helper, inline
@@ -41,31 +42,51 @@ def clear(histogram: Array, start: int, stop: int) -> None:
 
 
 @helper
-def add_bytes(
-    data: BinnedRows, pairs: Array, rows: Array, first: int, last: int, histogram: Array, scratch: Array
-) -> None:
-    """Build the histograms of the byte features from `first`, a multiple of 8, to `last`.
+def _share_out(lanes: Array, code_slots: Array, index: int, histogram: Array) -> None:
+    """Build the histograms of a shared lane's features from the lane's own."""
+    lane, following = lanes[index], lanes[index + 1]
+    clear(histogram, lane.first_slot, following.first_slot)
+    sums, n_features = histogram[2 * index * BYTE_STRIDE :], following.first_feature - lane.first_feature
+    for code in range(lane.n_codes if n_features > 1 else 0):
+        if sums[2 * code + 1]:
+            pair, slots = simd.load(sums, 2 * code, 2), code_slots[lane.first_entry + code * n_features :]
+            for j in range(n_features):
+                _add(histogram, np.int64(slots[j]), pair)
 
-    A block of rows is gathered once, and then added eight features at a time: their histograms fit in L1 cache.
-    """
-    for position in range(first, last):
-        clear(histogram, position * BYTE_STRIDE, position * BYTE_STRIDE + data.features[position].n_bins + 1)
-    n_words = data.words.shape[1]
+
+@inline
+def _upcoming(rows: Array, index: int) -> int:
+    return np.int64(rows[np.uint64(min(index, len(rows) - 1))])  # type: ignore[return-value]
+
+
+@helper
+def _add_narrow(words: Array, pairs: Array, rows: Array, histogram: Array) -> None:
+    for i in range(len(rows)):
+        upcoming, row = _upcoming(rows, i + _AHEAD), np.int64(rows[i])
+        prefetch(pairs, 2 * upcoming)
+        prefetch(words, upcoming)
+        _add_word(histogram, simd.lane(simd.load(words, row, 1), 0), simd.load(pairs, 2 * row, 2), 8)
+
+
+@helper
+def _add_wide(words: Array, pairs: Array, rows: Array, first: int, last: int, histogram: Array, scratch: Array) -> None:
+    """A block of rows is gathered once, and then added eight lanes at a time: their histograms fit in L1 cache."""
+    n_words = words.shape[1]
     for start in range(0, len(rows), BLOCK):
         block = rows[start : start + BLOCK]
-        for position in range(first, last, 32):
-            leading = histogram[2 * position * BYTE_STRIDE :]
+        for lane in range(first, last, 32):
+            leading = histogram[2 * lane * BYTE_STRIDE :]
             for i in range(len(block)):  # the first word is added on the way, which hides the wait for memory
-                upcoming, row = np.int64(rows[np.uint64(min(start + i + _AHEAD, len(rows) - 1))]), np.int64(block[i])
+                upcoming, row = _upcoming(rows, start + i + _AHEAD), np.int64(block[i])
                 prefetch(pairs, 2 * upcoming)
-                prefetch(data.words, upcoming * n_words + (position >> 3))
-                prefetch(data.words, upcoming * n_words + (position >> 3) + min(n_words - 1, 3))
-                pair, words = simd.load(pairs, 2 * row, 2), simd.load(data.words, row * n_words + (position >> 3), 4)
+                prefetch(words, upcoming * n_words + (lane >> 3))
+                prefetch(words, upcoming * n_words + (lane >> 3) + min(n_words - 1, 3))
+                pair, four = simd.load(pairs, 2 * row, 2), simd.load(words, row * n_words + (lane >> 3), 4)
                 simd.store(scratch, 2 * i, pair)
-                simd.store(scratch, _WORDS + 4 * i, words)
-                _add_word(leading, simd.lane(words, 0), pair, 8)
-            for word in range(1, min(4, (last - position + 7) >> 3)):
-                n_left, following = last - position - 8 * word, leading[16 * word * BYTE_STRIDE :]
+                simd.store(scratch, _WORDS + 4 * i, four)
+                _add_word(leading, simd.lane(four, 0), pair, 8)
+            for word in range(1, min(4, (last - lane + 7) >> 3)):
+                n_left, following = last - lane - 8 * word, leading[16 * word * BYTE_STRIDE :]
                 if n_left > 4:
                     _add_gathered(following, scratch, len(block), word, 8)
                 elif n_left > 2:
@@ -75,19 +96,38 @@ def add_bytes(
 
 
 @helper
-def add_entries(data: BinnedRows, pairs: Array, rows: Array, histogram: Array) -> None:
-    """Build the histograms of all entry features, short of the rows that are not stored."""
-    clear(histogram, data.features[len(data.columns)].first_slot, len(histogram) >> 1)
+def add_bytes(
+    data: BinnedRows, pairs: Array, rows: Array, first: int, last: int, histogram: Array, scratch: Array
+) -> None:
+    """Build the histograms of the features in the lanes from `first`, a multiple of 8, to `last`."""
+    for lane in range(first, last):
+        clear(histogram, lane * BYTE_STRIDE, lane * BYTE_STRIDE + data.lanes[lane].n_codes)
+    if data.words.shape[1] == 1:
+        _add_narrow(data.words, pairs, rows, histogram)
+    else:
+        _add_wide(data.words, pairs, rows, first, last, histogram, scratch)
+    for lane in range(first, last):
+        _share_out(data.lanes, data.code_slots, lane, histogram)
+
+
+@helper
+def add_entries(data: BinnedRows, pairs: Array, rows: Array, last: int, histogram: Array) -> None:
+    """Build the histograms of the entry features before position `last`, short of the rows that are not stored.
+
+    The slots of later features are left with no meaning.
+    """
+    stop = data.features[last].first_slot if last < len(data.features) else len(histogram) >> 1
+    clear(histogram, data.features[len(data.columns)].first_slot, stop)
     for i in range(len(rows)):
-        far, near = rows[min(i + _AHEAD, len(rows) - 1)], rows[min(i + _AHEAD // 2, len(rows) - 1)]
+        far, near = _upcoming(rows, i + _AHEAD), np.uint64(_upcoming(rows, i + _AHEAD // 2))
         prefetch(data.row_start, far)
-        prefetch(pairs, 2 * np.int64(far))
+        prefetch(pairs, 2 * far)
         prefetch(data.row_slots, data.row_start[near])
         prefetch(data.row_slots, data.row_start[near] + 15)
         row = np.int64(rows[i])
-        pair, slots = simd.load(pairs, 2 * row, 2), data.row_slots[data.row_start[row] : data.row_start[row + 1]]
-        for j in range(len(slots)):
-            _add(histogram, np.int64(slots[j]), pair)
+        pair = simd.load(pairs, 2 * row, 2)
+        for j in range(data.row_start[row], data.row_start[row + 1]):
+            _add(histogram, np.int64(data.row_slots[np.uint64(j)]), pair)
 
 
 @helper

@@ -1,17 +1,34 @@
 """Send rows down splits. Rows stay in ascending order within every node."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from skmlx._engines.boosting.binning import BinnedRows
 from skmlx._engines.boosting.formulas import goes_right
 from skmlx._engines.boosting.ordering import lower_bound
 from skmlx._engines.boosting.records import GrownTree, Record
+from skmlx._runtime import simd
+from skmlx._runtime.compress import compress, count_ones
 from skmlx._runtime.jit import Array, helper, inline, kernel
 
 CHUNK = 8192  # the most rows divided at a time
-# Scratch, as uint32: rows going left, rows going right, the side of each byte, rows on their way, and their stack.
-_RIGHT, _SIDES, _ON_WAY, _STACK = CHUNK + 16, 2 * CHUNK + 32, 2 * CHUNK + 288, 3 * CHUNK + 288
+_WINDOW = 2**17  # rows whose sides are marked at a time, a bit each
+# Scratch, as uint32: rows going left, rows going right, sides of bytes or rows, rows on their way, and their stack.
+_RIGHT, _SIDES = CHUNK + 16, 2 * CHUNK + 32
+_ON_WAY = _SIDES + _WINDOW // 32
+_STACK = _ON_WAY + CHUNK
 SCRATCH_SIZE = _STACK + 3 * CHUNK
+
+
+class _Question(NamedTuple):
+    """What `goes_right` reads of a split and its feature, in registers: every store makes a record be read again."""
+
+    bin: int
+    missing_right: int
+    first_word: int
+    n_bins: int
+    categorical: int
 
 
 @inline
@@ -28,37 +45,62 @@ def _place(scratch: Array, row: int, n_seen: int, n_right: int, right: int) -> i
 
 
 @helper
+def _divide_by_marks(
+    question: _Question, bits: Array, default_bin: int, stored: Array, bins: Array, rows: Array, scratch: Array
+) -> int:
+    """Mark the stored rows that go right, and then look up every row. A merge of the two would guess at each step."""
+    marks, default_side, n_done, n_right = scratch[_SIDES:], goes_right(question, question, bits, default_bin), 0, 0
+    while n_done < len(rows):
+        first = np.int64(rows[n_done])
+        run = rows[n_done : lower_bound(rows, first + _WINDOW)]
+        stop = np.int64(run[len(run) - 1]) + 1
+        for i in range((stop - first + 31) >> 5):
+            marks[i] = -np.int64(default_side)
+        for i in range(lower_bound(stored, first), lower_bound(stored, stop)):
+            place = stored[np.uint64(i)] - first
+            differs = goes_right(question, question, bits, np.int64(bins[np.uint64(i)])) != default_side
+            marks[np.uint64(place >> 5)] ^= np.int64(differs) << (place & 31)
+        for i in range(len(run)):
+            place = run[i] - first
+            right = np.int64(marks[np.uint64(place >> 5)]) >> (place & 31) & 1
+            n_right = _place(scratch, run[i], n_done + i, n_right, right)
+        n_done += len(run)
+    return len(rows) - n_right
+
+
+@helper
+def _divide_by_table(question: _Question, bits: Array, bins: Array, rows: Array, scratch: Array) -> int:
+    """List the side of each bin, and then move eight rows at a time. `bins` has one for every row."""
+    sides, n_right, n_grouped = scratch[_SIDES:], 0, len(rows) & -8 if question.n_bins < _ON_WAY - _SIDES else 0
+    n_grouped *= n_grouped > question.n_bins  # or the list would cost more than it saves
+    for bin_ in range(question.n_bins + 1 if n_grouped else 0):
+        sides[bin_] = goes_right(question, question, bits, bin_)
+    for i in range(0, n_grouped, 8):
+        rights = 0
+        for lane in range(8):
+            rights = 2 * rights + sides[bins[rows[np.uint64(i + 7 - lane)]]]
+        eight = simd.load(rows, i, 8)
+        simd.store(scratch, i - n_right, compress(eight, rights ^ 255))
+        simd.store(scratch, _RIGHT + n_right, compress(eight, rights))
+        n_right += count_ones(rights)
+    for i in range(n_grouped, len(rows)):
+        row = rows[np.uint64(i)]
+        n_right = _place(scratch, row, i, n_right, np.int64(goes_right(question, question, bits, np.int64(bins[row]))))
+    return len(rows) - n_right
+
+
+@helper
 def divide(data: BinnedRows, split: Record, bits: Array, rows: Array, scratch: Array) -> int:
     """Sort some rows into the two sides of `scratch`, for `collect`, and return how many go left."""
-    feature, n_right = data.features[split.feature], 0
-    if split.feature < len(data.columns):
-        column, sides = data.columns[split.feature], scratch[_SIDES:]
-        for bin_ in range(feature.n_bins + 1):
-            sides[bin_] = goes_right(split, feature, bits, bin_)
-        for i in range(len(rows)):
-            n_right = _place(scratch, rows[i], i, n_right, np.int64(sides[column[rows[i]]]))
-        return len(rows) - n_right
-
-    entry = split.feature - len(data.columns)
+    feature, entry = data.features[split.feature], split.feature - len(data.columns)
+    question = _Question(split.bin, split.missing_right, split.first_word, feature.n_bins, feature.categorical)
+    if entry < 0:
+        return _divide_by_table(question, bits, data.columns[split.feature], rows, scratch)
     stored = data.column_rows[data.column_start[entry] : data.column_start[entry + 1]]
     bins = data.column_bins[data.column_start[entry] :]
     if len(stored) == data.columns.shape[1]:
-        for i in range(len(rows)):
-            n_right = _place(
-                scratch, rows[i], i, n_right, np.int64(goes_right(split, feature, bits, np.int64(bins[rows[i]])))
-            )
-    else:  # walk along the column and the rows together
-        position, default_side = (
-            lower_bound(stored, np.int64(rows[0])),
-            goes_right(split, feature, bits, feature.default_bin),
-        )
-        for i in range(len(rows)):
-            while position < len(stored) and stored[position] < rows[i]:
-                position += 1
-            is_stored = position < len(stored) and stored[position] == rows[i]
-            right = goes_right(split, feature, bits, np.int64(bins[position])) if is_stored else default_side
-            n_right = _place(scratch, rows[i], i, n_right, np.int64(right))
-    return len(rows) - n_right
+        return _divide_by_table(question, bits, bins, rows, scratch)
+    return _divide_by_marks(question, bits, feature.default_bin, stored, bins, rows, scratch)
 
 
 @helper

@@ -15,6 +15,7 @@ from skmlx._engines.boosting.quantile_leaves import leaf_residuals
 from skmlx._engines.boosting.records import NODE, GrownTree
 from skmlx._engines.boosting.selection import Groups
 from skmlx._engines.boosting.workspace import CHUNK_TOTALS, UPDATE_CHUNK, Scratch, make_scratch, n_slots
+from skmlx._math.indices import joined_ranges
 from skmlx._runtime.alignment import aligned_empty
 from skmlx._runtime.jit import Array, helper, kernel
 
@@ -89,10 +90,10 @@ def _follow(data: BinnedRows, tree: GrownTree, own: _Rows, wanted: Array, sums: 
             start, stop = (middle, stop) if wanted[k, 1] else (start, middle)
         if start == stop:
             continue
-        rows, n_byte_features = own.rows[row_buffer(depth), start:stop], len(data.columns)
-        add_bytes(data, own.pairs, rows, np.int64(0), n_byte_features, own.histogram, scratch.integers)
-        if len(data.features) > n_byte_features:
-            add_entries(data, own.pairs, rows, own.histogram)
+        rows = own.rows[row_buffer(depth), start:stop]
+        add_bytes(data, own.pairs, rows, np.int64(0), len(data.lanes) - 1, own.histogram, scratch.integers)
+        if len(data.features) > len(data.columns):
+            add_entries(data, own.pairs, rows, len(data.features), own.histogram)
         position = 0
         for j in range(len(data.features)):
             first, width = 2 * data.features[j].first_slot, 2 * data.features[j].n_bins + 2
@@ -110,8 +111,7 @@ def _add_tree(data: BinnedRows, tree: GrownTree, rows: Array, raw: Array, scratc
 
 def used_slots(features: Array) -> Array:
     """The slots of a histogram that travel, in order."""
-    widths = features["n_bins"] + 1
-    return np.repeat(features["first_slot"] - (widths.cumsum() - widths), widths) + np.arange(widths.sum())
+    return joined_ranges(features["first_slot"], features["n_bins"] + 1)
 
 
 class Piece(BinnedDataset):

@@ -21,7 +21,7 @@ from skmlx._engines.boosting.workspace import (
     DERIVATIVES,
     DONE,
     HISTOGRAMS,
-    MAX_TASK_FEATURES,
+    MAX_TASK_LANES,
     OVERFLOW,
     PARTITION,
     QUANTISE,
@@ -93,13 +93,13 @@ def _start_tree(work: Workspace) -> None:
 
 
 @helper
-def _plan_histograms(work: Workspace, n_byte_features: int, n_features: int) -> None:
+def _plan_histograms(work: Workspace, n_lanes: int, has_entries: bool) -> None:
     """Cut the jobs into tasks that shrink towards the end of the phase, so that threads finish together."""
     state, remaining = work.state[0], 0
     for j in range(state.n_jobs):
         remaining += work.nodes[work.jobs[j].built].stop - work.nodes[work.jobs[j].built].start
     state.phase, state.n_tasks, state.n_pieces = HISTOGRAMS, 0, 0
-    state.effort += remaining * (n_byte_features + 20) + state.n_jobs * 2 * work.histograms.shape[1]
+    state.effort += remaining * (n_lanes + 20) + state.n_jobs * 2 * work.histograms.shape[1]
     n_shares = 2 * state.n_threads - 2
     for j in range(state.n_jobs):
         job, node = work.jobs[j], work.nodes[work.jobs[j].built]
@@ -116,11 +116,11 @@ def _plan_histograms(work: Workspace, n_byte_features: int, n_features: int) -> 
             n_parts = (
                 1 + (stop - start) * n_shares // remaining if remaining < 2 * n_shares * state.min_piece_rows else 1
             )
-            width = min(MAX_TASK_FEATURES, (n_byte_features + 8 * n_parts - 1) // (8 * n_parts) * 8)
-            if n_features > n_byte_features:
-                _add_task(state, work.tasks, j, start, stop, n_byte_features, n_features, slot)
-            for first in range(0, n_byte_features, max(width, 8)):
-                _add_task(state, work.tasks, j, start, stop, first, min(first + width, n_byte_features), slot)
+            width = min(MAX_TASK_LANES, (n_lanes + 8 * n_parts - 1) // (8 * n_parts) * 8)
+            if has_entries:
+                _add_task(state, work.tasks, j, start, stop, n_lanes, n_lanes, slot)
+            for first in range(0, n_lanes, max(width, 8)):
+                _add_task(state, work.tasks, j, start, stop, first, min(first + width, n_lanes), slot)
             remaining -= stop - start
             start = stop
             if not is_last:
@@ -128,7 +128,7 @@ def _plan_histograms(work: Workspace, n_byte_features: int, n_features: int) -> 
                 state.n_pieces += 1
         job.last_piece = state.n_pieces
     # A task that has all of a node's rows searches its features at once, while they are in cache.
-    state.searches_inline = (state.n_pieces == 0) & (n_features == n_byte_features)
+    state.searches_inline = (state.n_pieces == 0) & (not has_entries)
 
 
 @helper
@@ -235,4 +235,4 @@ def plan(work: Workspace, data: BinnedRows, constraints: Constraints, scratch: A
             if index >= 0:
                 masks = work.masks[work.nodes[index].slot, ALLOWED], work.masks[-1, 0], work.masks[-1, 1]
                 choose_features(rules, constraints, data.features, work.nodes, work.splits, index, masks, scratch)
-        _plan_histograms(work, len(data.columns), len(data.features))
+        _plan_histograms(work, len(data.lanes) - 1, len(data.features) > len(data.columns))

@@ -94,6 +94,11 @@ class Constraints(NamedTuple):
     feature_weights: Array  # float64 (n_features,) for sampling them, or empty for equal weights
 
 
+def copy_of(records: Array) -> Array:
+    """By way of bytes, since NumPy copies and pickles record types field by field."""
+    return np.frombuffer(bytearray(records.tobytes()), records.dtype)
+
+
 class GrownTree(NamedTuple):
     nodes: Array
     splits: Array  # one for each node
@@ -101,10 +106,9 @@ class GrownTree(NamedTuple):
     rules: Array  # RULES (1,), for its units
 
     def copy(self) -> "GrownTree":
-        return _tree_from(*self.__reduce__()[1])
+        return GrownTree(*map(copy_of, self))
 
     def __reduce__(self) -> Any:
-        """As bytes, since NumPy copies and pickles record types field by field."""
         return _tree_from, tuple([part.tobytes() for part in self])
 
 

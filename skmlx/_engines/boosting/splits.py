@@ -24,16 +24,6 @@ _SLACK = 1 - 1e-9  # a bound and the score under it round differently
 _CUT_OF_LANE = (0, 2, 1, 3)  # the order in which one instruction parts gradients from masses
 
 
-@helper
-def _offer(rules: Record, node: Record, feature: Record, rank: int, gradient: int, mass: int, best: Record) -> bool:
-    """Make the split with these sums on its left the best, if it is. The caller then says which rows those are."""
-    score = split_score(rules, node, feature.monotone, gradient, mass)
-    if not beats(score, rank, best.score, best.rank):
-        return False
-    best.score, best.rank, best.left_gradient, best.left_mass = score, rank, gradient, mass
-    return True
-
-
 @inline
 def _to_floats(integers: Any, unit: float) -> Any:
     """`integers * unit`, for magnitudes below 2**51. AVX2 has no instruction for it."""
@@ -49,7 +39,6 @@ def _running_sums(bins: Array, gradient: int, mass: int, sums: Array) -> int:
         running += simd.load(bins, 2 * i, 2)
         simd.store(sums, end, running)
         end += 2 * (bins[2 * i + 1] != 0)
-    simd.store(sums, end, simd.splat(0, 8))  # lanes past the end have no rows, which rules them out
     return end >> 1
 
 
@@ -65,6 +54,7 @@ def _bound_scores(rules: Record, node: Record, sums: Array, n_cuts: int, bounds:
     gradient_unit, hessian_unit = rules.gradient_unit, rules.hessian_unit
     node_gradient = _to_floats(simd.splat(node.gradient, 4), gradient_unit)
     node_hessian = _to_floats(simd.splat(node.mass >> rules.count_bits, 4), hessian_unit)
+    simd.store(sums, 2 * n_cuts, simd.splat(0, 8))  # lanes past the end have no rows, which rules them out
     highest = zero
     for i in range(0, n_cuts, 4):
         low, high = simd.load(sums, 2 * i, 4), simd.load(sums, 2 * i + 4, 4)
@@ -88,6 +78,31 @@ def _bound_scores(rules: Record, node: Record, sums: Array, n_cuts: int, bounds:
 
 
 @helper
+def _best_cut(
+    rules: Record, node: Record, feature: Record, scan: int, sums: Array, n_cuts: int, best: Record, bounds: Array
+) -> int:
+    """Which of the cuts with these `sums` on their left improves most on `best`, or -1 if none does.
+
+    The caller then says which rows go left.
+    """
+    floor, winner = _bound_scores(rules, node, sums, n_cuts, bounds), -1
+    if floor <= best.score * _SLACK:
+        return winner
+    for _ in range(2):  # the most promising cut first: it usually leaves nothing else worth scoring exactly
+        for i in range(0, n_cuts, 4):
+            lanes = np.int64(simd.mask_bits(simd.load(bounds, i, 4) >= simd.splat(floor, 4)))
+            while lanes:
+                cut = i + _CUT_OF_LANE[trailing_zeros(lanes)]
+                gradient, mass, rank = sums[2 * cut], sums[2 * cut + 1], split_rank(feature, scan, cut)
+                score = split_score(rules, node, feature.monotone, gradient, mass)
+                if beats(score, rank, best.score, best.rank):
+                    best.score, best.rank, best.left_gradient, best.left_mass, winner = score, rank, gradient, mass, cut
+                lanes &= lanes - 1
+        floor = best.score * _SLACK
+    return winner
+
+
+@helper
 def search_numbers(
     rules: Record, node: Record, feature: Record, bins: Array, best: Record, sums: Array, bounds: Array
 ) -> bool:
@@ -95,26 +110,8 @@ def search_numbers(
     missing_gradient, missing_mass, improved = bins[2 * feature.n_bins], bins[2 * feature.n_bins + 1], False
     for missing_left in range(2 if missing_mass else 1):
         n_cuts = _running_sums(bins, missing_left * missing_gradient, missing_left * missing_mass, sums)
-        floor = _bound_scores(rules, node, sums, n_cuts, bounds)
-        if floor <= best.score * _SLACK:
-            continue
-        for _ in range(2):  # the most promising cut first: it usually leaves nothing else worth scoring exactly
-            for i in range(0, n_cuts, 4):
-                lanes = np.int64(simd.mask_bits(simd.load(bounds, i, 4) >= simd.splat(floor, 4)))
-                while lanes:
-                    cut = i + _CUT_OF_LANE[trailing_zeros(lanes)]
-                    if _offer(
-                        rules,
-                        node,
-                        feature,
-                        split_rank(feature, missing_left, cut),
-                        sums[2 * cut],
-                        sums[2 * cut + 1],
-                        best,
-                    ):
-                        best.missing_right, improved = 1 - missing_left, True
-                    lanes &= lanes - 1
-            floor = best.score * _SLACK
+        if _best_cut(rules, node, feature, missing_left, sums, n_cuts, best, bounds) >= 0:
+            best.missing_right, improved = 1 - missing_left, True
     return improved
 
 
@@ -129,13 +126,21 @@ def last_bin_on_left(feature: Record, bins: Array, split: Record) -> int:
 
 
 @helper
-def search_categories(rules: Record, node: Record, feature: Record, bins: Array, best: Record, scratch: Array) -> bool:
+def search_categories(
+    rules: Record, node: Record, feature: Record, bins: Array, best: Record, scratch: Array, bounds: Array
+) -> bool:
     """As `search_numbers`. Sorted by their mean gradient, the best set of categories is a run from either end."""
-    n_present, improved = 0, False
+    n_filled, n_present, improved = 0, 0, False
     for category in range(feature.n_bins + 1):  # missing is a category too
-        scratch[n_present] = category_key(rules, node, bins[2 * category], bins[2 * category + 1], category)
-        n_present += scratch[n_present] != ABSENT
-    keys, ordered, one_hot = scratch[:n_present], scratch[n_present:], feature.n_bins < rules.one_hot_below
+        scratch[np.uint64(n_filled)] = category
+        n_filled += bins[2 * category + 1] != 0
+    for i in range(n_filled):
+        category = scratch[i] & INDEX_MASK
+        key = category_key(rules, node, bins[2 * category], bins[2 * category + 1], category)
+        scratch[np.uint64(n_present)] = key
+        n_present += key != ABSENT
+    keys, ordered, sums = scratch[:n_present], scratch[n_present:], scratch[2 * n_present :]
+    one_hot = feature.n_bins < rules.one_hot_below
 
     for from_top in range(1 if one_hot else 2):
         n_tried = n_present if one_hot else categories_to_try(rules, n_present, from_top)
@@ -143,10 +148,13 @@ def search_categories(rules: Record, node: Record, feature: Record, bins: Array,
         sort_into(keys[n_present - n_tried :] if from_top else keys[:n_tried], ordered)
         gradient = mass = 0
         for step in range(n_tried):
-            key = ordered[n_tried - 1 - step if from_top else step]
-            gradient = (0 if one_hot else gradient) + bins[2 * (key & INDEX_MASK)]
-            mass = (0 if one_hot else mass) + bins[2 * (key & INDEX_MASK) + 1]
-            if _offer(rules, node, feature, split_rank(feature, from_top, step), gradient, mass, best):
-                best.low_key = key if one_hot or from_top else ordered[0]
-                best.high_key, improved = ordered[n_tried - 1] if from_top else key, True
+            category = ordered[n_tried - 1 - step if from_top else step] & INDEX_MASK
+            gradient = (0 if one_hot else gradient) + bins[2 * category]
+            mass = (0 if one_hot else mass) + bins[2 * category + 1]
+            sums[2 * step], sums[2 * step + 1] = gradient, mass
+        winner = _best_cut(rules, node, feature, from_top, sums, n_tried, best, bounds)
+        if winner >= 0:
+            key = ordered[n_tried - 1 - winner if from_top else winner]
+            best.low_key = key if one_hot or from_top else ordered[0]
+            best.high_key, improved = ordered[n_tried - 1] if from_top else key, True
     return improved

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from skmlx._engines.boosting import gradients, histograms, partition
-from skmlx._engines.boosting.binning import BYTE_STRIDE, BinnedRows
+from skmlx._engines.boosting.binning import BinnedRows
 from skmlx._engines.boosting.formulas import splits_every_node
 from skmlx._engines.boosting.records import NODE, SPLIT, Settings, record_type
+from skmlx._math.indices import padded
 from skmlx._runtime.alignment import aligned_empty
 from skmlx._runtime.jit import Array
 
@@ -17,19 +18,20 @@ DERIVATIVES, QUANTISE, HISTOGRAMS, SEARCH, PARTITION, UPDATE, DONE, OVERFLOW = r
 # `pauses` has a bit for each phase before which the kernel returns. Without `has_rows`, it only plans and searches.
 STATE = record_type(
     "phase n_tasks n_nodes n_words n_waiting n_jobs n_free n_pieces effort searches_inline pauses has_rows "
-    "n_threads batch max_pieces min_piece_rows",
+    "n_grown n_ordered n_threads batch max_pieces min_piece_rows",
     "parts_per_job",
 )
 # A job builds one node's histogram from its rows, and derives its sibling's (or -1) by subtraction. A large node is
 # built in pieces, whose extra histograms are listed in `queues` from `first_piece` to `last_piece`.
 JOB = record_type("built derived first_piece last_piece")
-# Rows from `start` to `stop` and features from `first` to `last`, of a job or, in PARTITION, a node.
+# Rows from `start` to `stop` and features from `first` to `last`, of a job or, in PARTITION, a node. In HISTOGRAMS,
+# `first` and `last` count lanes, and are equal in the task for the entries.
 TASK = record_type("owner start stop first last slot")
 CHUNK_TOTALS = record_type("n_sampled first_inside first_outside gradient mass", "abs_gradient hessian")
 
 HISTOGRAM_BUDGET = 2**27  # bytes; past it, waiting nodes give up their histograms and are rebuilt if needed
 UPDATE_CHUNK = 32768
-MAX_TASK_FEATURES = 64
+MAX_TASK_LANES = 64
 _MIN_PIECE_ROWS = 8192
 _SLOTS_IN_CACHE = 2**14
 
@@ -67,9 +69,14 @@ def max_leaves(settings: Settings, n_rows: int) -> int:
     return max(1, min(settings.max_leaves, 2 ** min(settings.max_depth, 31), n_rows // settings.min_rows))
 
 
+def most_histograms(settings: Settings, n_rows: int) -> int:
+    """Only leaves hold one, and those of the last level need none."""
+    return min(max_leaves(settings, n_rows), 2 ** min(settings.max_depth - 1, 31))
+
+
 def n_slots(data: BinnedRows) -> int:
-    last = data.features[-1]
-    return max(-(-len(data.columns) // 8) * 8 * BYTE_STRIDE, -(-int(last["first_slot"] + last["n_bins"] + 1) // 4) * 4)
+    n_entry_slots = (data.features["n_bins"][len(data.columns) :] + 1).sum()
+    return padded(int(data.lanes["first_slot"][-1] + n_entry_slots), 4)
 
 
 def _segments(widths: Array, size: int) -> Array:
@@ -79,7 +86,7 @@ def _segments(widths: Array, size: int) -> Array:
 
 def make_workspace(data: BinnedRows, settings: Settings, n_threads: int, budget: int, n_remote_rows: int) -> Workspace:
     (n_byte_features, n_rows), n_features = data.columns.shape, len(data.features)
-    n_all_rows = n_remote_rows or n_rows
+    n_all_rows, n_lanes = n_remote_rows or n_rows, len(data.lanes) - 1
     widths, n_leaves = data.features["n_bins"] + 1, max_leaves(settings, n_all_rows)
     size = max(200, int(widths.sum()) // 128)
     byte_segments = _segments(widths[:n_byte_features], size)
@@ -87,8 +94,8 @@ def make_workspace(data: BinnedRows, settings: Settings, n_threads: int, budget:
 
     # Features are shared out first, since that takes no extra histograms; rows are, as far as threads remain.
     entries_per_row = len(data.row_slots) / n_rows
-    row_cost = n_byte_features + 3 * entries_per_row + 1
-    parts_per_job = row_cost / max(min(n_byte_features, MAX_TASK_FEATURES), 3 * entries_per_row, 1)
+    row_cost = n_lanes + 3 * entries_per_row + 1
+    parts_per_job = row_cost / max(min(n_lanes, MAX_TASK_LANES), 3 * entries_per_row, 1)
     affordable = max(4, budget // (16 * n_slots(data)))
     n_pieces = min(6 * n_threads, affordable) if parts_per_job < 2 * n_threads and n_threads > 1 else 0
     # With no binding limit on leaves the order is free, and a narrow, deep search keeps few histograms, in cache.
@@ -96,13 +103,13 @@ def make_workspace(data: BinnedRows, settings: Settings, n_threads: int, budget:
     # Each batch of remote nodes costs a round trip, so those go a whole level at a time.
     widest = n_leaves if n_remote_rows else min(max(2 * n_threads, _SLOTS_IN_CACHE // int(widths.sum())), 32)
     batch = 1 if in_order else max(1, min(widest, affordable // 8))
-    n_histograms = min(affordable, n_leaves + 2 * batch) + n_pieces
+    n_histograms = min(affordable, most_histograms(settings, n_all_rows)) + n_pieces
 
     state = np.zeros(1, STATE)
     state["n_threads"], state["batch"], state["parts_per_job"] = n_threads, batch, parts_per_job
     state["max_pieces"], state["has_rows"] = n_pieces, not n_remote_rows
     state["min_piece_rows"] = max(_MIN_PIECE_ROWS, 8 * widths.sum() // row_cost) if n_pieces else n_all_rows
-    n_tasks = (2 * batch + n_pieces) * (len(segments) + n_byte_features // 8 + 2) + n_rows // partition.CHUNK
+    n_tasks = (2 * batch + n_pieces) * (len(segments) + n_lanes // 8 + 2) + n_rows // partition.CHUNK
     n_words = (data.features["n_bins"] * data.features["categorical"]).max() // 32 + 1
     rows = np.empty((3, n_rows), np.uint32)
     rows[0] = np.arange(n_rows, dtype=np.uint32)
@@ -129,7 +136,7 @@ def make_workspace(data: BinnedRows, settings: Settings, n_threads: int, budget:
 def make_scratch(data: BinnedRows) -> Scratch:
     widest = int(data.features["n_bins"].max()) + 9
     return Scratch(
-        aligned_empty((max(histograms.SCRATCH_SIZE, 2 * widest, len(data.features)),), np.int64),
+        aligned_empty((max(histograms.SCRATCH_SIZE, 4 * widest, len(data.features)),), np.int64),
         aligned_empty((widest,), np.float64),
         aligned_empty((partition.SCRATCH_SIZE,), np.uint32),
     )

@@ -7,8 +7,8 @@ their atomic additions never meet in a bank. A 64-bit addition is two native 32-
 import numpy as np
 from numba import uint32
 
-from skmlx._engines.boosting.binning import BYTE_STRIDE
 from skmlx._engines.boosting.gpu.memory import Bins, Tree, Work
+from skmlx._engines.boosting.lanes import BYTE_STRIDE
 from skmlx._engines.boosting.partition import row_buffer
 from skmlx._runtime.cuda import DeviceArray, card, cuda, device_function, kernel
 

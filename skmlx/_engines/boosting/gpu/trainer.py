@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmlx._engines.boosting.binning import BYTE_STRIDE, MAX_BYTE_BINS, byte_features
+from skmlx._engines.boosting.binning import MAX_BYTE_BINS, byte_features
 from skmlx._engines.boosting.edges import Edges
 from skmlx._engines.boosting.formulas import samples_features, splits_every_node
 from skmlx._engines.boosting.gpu import histograms, partition, planner, rows, splits
 from skmlx._engines.boosting.gpu.memory import JOB, PARENT, PARTITION_CHUNK, STATE, Bins, Tree, Work
 from skmlx._engines.boosting.gradients import Targets
+from skmlx._engines.boosting.lanes import BYTE_STRIDE
 from skmlx._engines.boosting.problem import Dataset, Derivatives, Problem
 from skmlx._engines.boosting.records import DIVERGED, NODE, RULES, SPLIT, Constraints, GrownTree
-from skmlx._engines.boosting.workspace import max_leaves
+from skmlx._engines.boosting.workspace import max_leaves, most_histograms
 from skmlx._math.indices import padded
 from skmlx._math.losses import ABSOLUTE, PINBALL, SOFTMAX
 from skmlx._runtime.cuda import DeviceArray, Records, Replay, arrays, blocks, card, require_memory, threads, to_device
@@ -116,7 +117,7 @@ class GpuTrainer:
 
         by_level = splits_every_node(settings)
         self._n_steps = min(self._n_leaves - 1, settings.max_depth) if by_level else self._n_leaves - 1
-        n_slots = min(self._n_leaves, 2 ** min(settings.max_depth - 1, 31))  # the last level needs none
+        n_slots = most_histograms(settings, n_rows)
         self._n_jobs = n_jobs = max(1, n_slots // 2) if by_level else 1
         require_memory(
             n_features * (16 * BYTE_STRIDE * n_slots + 2 * n_jobs * (SPLIT.itemsize + 10)),
