@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics.pairwise import kernel_metrics, pairwise_kernels
 
-from skmlx._base.estimator import N_JOBS, Estimator, all_or_nothing
+from skmlx._base.estimator import N_JOBS, NON_NEGATIVE, Estimator, all_or_nothing
 from skmlx._base.inputs import check_features, check_target, check_weights
 from skmlx._base.memory import require_memory
 from skmlx._base.ranges import finite_result
@@ -61,10 +61,10 @@ class KernelRidge(SharingMixin, MultiOutputMixin, RegressorMixin, Estimator):
     """
 
     _parameter_constraints: dict[str, Any] = {
-        "alpha": [Interval(Real, 0, None, closed="left"), "array-like"],
+        "alpha": [NON_NEGATIVE, "array-like"],
         "kernel": [StrOptions({*kernel_metrics(), "precomputed"}), callable],
-        "gamma": [Interval(Real, 0, None, closed="left"), None],
-        "degree": [Interval(Real, 0, None, closed="left")],
+        "gamma": [NON_NEGATIVE, None],
+        "degree": [NON_NEGATIVE],
         "coef0": [Interval(Real, None, None, closed="neither")],
         "kernel_params": [dict, None],
         "n_jobs": N_JOBS,

@@ -9,12 +9,13 @@ import functools
 import operator
 import warnings
 from collections.abc import Callable
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.callback import CallbackSupportMixin
+from sklearn.utils.validation import check_is_fitted
 
 from skmlx._base.inputs import require_finite
 from skmlx._base.scores import score
@@ -22,8 +23,12 @@ from skmlx._base.sklearn_private import Interval, StrOptions, validate_parameter
 from skmlx._runtime.devices import gpu_problem
 
 FORMAT = 1
+COUNT = Interval(Integral, 1, None, closed="left")
+NON_NEGATIVE = Interval(Real, 0, None, closed="left")
+POSITIVE = Interval(Real, 0, None, closed="neither")
+FRACTION = Interval(Real, 0, 1, closed="both")
 DEVICE = [StrOptions({"cpu", "cuda"})]
-N_JOBS = [Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right"), None]
+N_JOBS = [COUNT, Interval(Integral, None, -1, closed="right"), None]
 _PLAIN_TYPES = (type(None), bool, int, float, str)
 _PYTHON_TYPES = {"i": int, "u": int, "f": float, "b": bool}
 
@@ -104,6 +109,15 @@ class Estimator(CallbackSupportMixin, BaseEstimator, metaclass=StandIn):
     def _require_finite(self, X: Any) -> None:
         """For an engine to call when its sums raise a doubt about an X that was not scanned."""
         require_finite(X, self)
+
+    def _require_fitted(self) -> None:
+        """For classes that define `__sklearn_is_fitted__`, which is far quicker than the full check."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+
+    def _forget(self, *names: str) -> None:
+        for name in names:
+            self.__dict__.pop(name, None)
 
     def _drop_cached(self) -> None:
         for name in [name for name in vars(self) if name.startswith("_cached_")]:

@@ -100,8 +100,8 @@ def check_structure(X: Any) -> bool:
 
 def refuse_malformed(*values: Any) -> None:
     """For input that SciPy will cut or stack before any estimator checks it."""
-    for each in filter(sparse.issparse, values):
-        check_structure(each)
+    for matrix in filter(sparse.issparse, values):
+        check_structure(matrix)
 
 
 def canonical(X: Any) -> Any:

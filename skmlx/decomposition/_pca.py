@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from skmlx._base.estimator import N_JOBS, all_or_nothing
+from skmlx._base.estimator import COUNT, N_JOBS, NON_NEGATIVE, all_or_nothing
 from skmlx._base.inputs import check_features
 from skmlx._base.memory import require_memory
 from skmlx._base.ranges import SUSPECT_VARIANCE, finite_result, refuse_tiny_spread
@@ -92,9 +92,9 @@ class PCA(BaseProjection):
         "copy": ["boolean"],
         "whiten": ["boolean"],
         "svd_solver": [StrOptions({"auto", *_DIRECT, "arpack", "randomized", "power"})],
-        "tol": [Interval(Real, 0, None, closed="left")],
+        "tol": [NON_NEGATIVE],
         "iterated_power": [StrOptions({"auto"}), Interval(Integral, 0, None, closed="left")],
-        "n_oversamples": [Interval(Integral, 1, None, closed="left")],
+        "n_oversamples": [COUNT],
         "power_iteration_normalizer": [StrOptions(NORMALISER_NAMES)],
         "random_state": ["random_state"],
         "n_jobs": N_JOBS,
@@ -271,9 +271,7 @@ class PCA(BaseProjection):
         return self._coordinates(self._fit(X))
 
     def _coordinates(self, X: Any) -> Array:
-        total = self.explained_variance_.sum() + self.noise_variance_ * (
-            min(self.n_samples_, X.shape[1]) - self.n_components_
-        )
+        total = self.explained_variance_.sum() + self.noise_variance_ * self._n_left_out()
         axes = self.components_.T
         if self.whiten:  # a direction with no variance holds only rounding errors, which must not be blown up
             spreads = np.sqrt(self.explained_variance_)

@@ -3,19 +3,18 @@
 import functools
 import warnings
 from collections.abc import Callable
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from skmlx._base.estimator import N_JOBS, all_or_nothing
+from skmlx._base.estimator import COUNT, N_JOBS, NON_NEGATIVE, all_or_nothing
 from skmlx._base.inputs import check_features, draw_seed
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
 from skmlx._base.ranges import SUSPECT_VARIANCE, finite_result, refuse_tiny_spread
-from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
+from skmlx._base.sklearn_private import StrOptions, fit_context
 from skmlx._engines.scaling.moments import column_moments
 from skmlx._engines.spectra.direct import with_fixed_signs
 from skmlx._engines.spectra.iterative import randomized
@@ -66,11 +65,11 @@ class ProbabilisticPCA(BaseProjection):
     """
 
     _parameter_constraints: dict[str, Any] = {
-        "n_components": [Interval(Integral, 1, None, closed="left")],
+        "n_components": [COUNT],
         "e_step": [StrOptions({"exact", "sample"})],
-        "n_draws": [Interval(Integral, 1, None, closed="left")],
-        "tol": [Interval(Real, 0, None, closed="left")],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "n_draws": [COUNT],
+        "tol": [NON_NEGATIVE],
+        "max_iter": [COUNT],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
         "n_jobs": N_JOBS,

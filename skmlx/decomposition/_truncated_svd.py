@@ -1,12 +1,12 @@
 """The leading singular vectors of a matrix that is not centred."""
 
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from skmlx._base.estimator import N_JOBS, all_or_nothing
+from skmlx._base.estimator import COUNT, N_JOBS, NON_NEGATIVE, all_or_nothing
 from skmlx._base.memory import require_memory
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
 from skmlx._engines.scaling.moments import column_moments
@@ -49,13 +49,13 @@ class TruncatedSVD(BaseProjection):
     """
 
     _parameter_constraints: dict[str, Any] = {
-        "n_components": [Interval(Integral, 1, None, closed="left")],
+        "n_components": [COUNT],
         "algorithm": [StrOptions({"randomized", "arpack"})],
         "n_iter": [Interval(Integral, 0, None, closed="left")],
-        "n_oversamples": [Interval(Integral, 1, None, closed="left")],
+        "n_oversamples": [COUNT],
         "power_iteration_normalizer": [StrOptions(NORMALISER_NAMES)],
         "random_state": ["random_state"],
-        "tol": [Interval(Real, 0, None, closed="left")],
+        "tol": [NON_NEGATIVE],
         "n_jobs": N_JOBS,
     }
 

@@ -1,12 +1,12 @@
 """A density that is constant within each cell of a grid."""
 
 import math
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from skmlx._base.estimator import N_JOBS, all_or_nothing
+from skmlx._base.estimator import N_JOBS, POSITIVE, all_or_nothing
 from skmlx._base.inputs import check_features, check_weights
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
 from skmlx._engines.densities.bins import CellNumbers, locate
@@ -59,7 +59,7 @@ class HistogramDensity(BaseDensity):
     _parameter_constraints: dict[str, Any] = {
         "bins": [StrOptions({"auto"}), Interval(Integral, 1, _MOST_BINS, closed="both"), "array-like"],
         "range": ["array-like", None],
-        "pseudo_count": [Interval(Real, 0, None, closed="neither")],
+        "pseudo_count": [POSITIVE],
         "n_jobs": N_JOBS,
     }
 

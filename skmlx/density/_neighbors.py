@@ -1,12 +1,12 @@
 """A density from the distance to the k-th nearest row."""
 
 import math
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from skmlx._base.estimator import N_JOBS, all_or_nothing
+from skmlx._base.estimator import N_JOBS, POSITIVE, all_or_nothing
 from skmlx._base.inputs import check_features
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
 from skmlx._engines.densities.profiles import log_ball_volume
@@ -47,7 +47,7 @@ class KNeighborsDensity(BaseDensity):
 
     _parameter_constraints: dict[str, Any] = {
         "n_neighbors": [Interval(Integral, 2, None, closed="left")],
-        "min_radius": [Interval(Real, 0, None, closed="neither"), StrOptions({"auto"})],
+        "min_radius": [POSITIVE, StrOptions({"auto"})],
         "n_jobs": N_JOBS,
     }
 

@@ -1,7 +1,6 @@
 """A small model that learns from a large one's probabilities."""
 
 import inspect
-from numbers import Real
 from typing import Any, Self
 
 import narwhals as nw
@@ -14,11 +13,11 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
-from skmlx._base.estimator import Estimator, all_or_nothing
+from skmlx._base.estimator import FRACTION, POSITIVE, Estimator, all_or_nothing
 from skmlx._base.frames import is_frame
 from skmlx._base.inputs import check_weights
 from skmlx._base.memory import require_memory
-from skmlx._base.sklearn_private import HasMethods, Interval, fit_context
+from skmlx._base.sklearn_private import HasMethods, fit_context
 from skmlx._base.sparse_input import refuse_malformed
 from skmlx._runtime.jit import Array
 
@@ -106,8 +105,8 @@ class DistilledClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
     _parameter_constraints: dict[str, Any] = {
         "teacher": [HasMethods(["fit", "predict_proba"])],
         "student": [HasMethods(["fit", "predict"])],
-        "temperature": [Interval(Real, 0, None, closed="neither")],
-        "min_probability": [Interval(Real, 0, 1, closed="both")],
+        "temperature": [POSITIVE],
+        "min_probability": [FRACTION],
     }
 
     def __init__(self, teacher: Any, student: Any, *, temperature: float = 1.0, min_probability: float = 1e-3) -> None:

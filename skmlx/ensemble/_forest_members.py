@@ -112,8 +112,7 @@ class BaseTreeEnsemble(BaseTreeModel):
 
     def _forget(self, *names: str) -> None:
         self._drop_cached()
-        for name in names:
-            self.__dict__.pop(name, None)
+        super()._forget(*names)
 
     def _continues(self) -> bool:
         """Whether this fit adds to the trees that there are."""

@@ -4,7 +4,7 @@ import abc
 import itertools
 import warnings
 from collections.abc import Iterator
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import assert_all_finite, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skmlx._base.estimator import N_JOBS, Estimator, all_or_nothing
+from skmlx._base.estimator import COUNT, N_JOBS, NON_NEGATIVE, Estimator, all_or_nothing
 from skmlx._base.inputs import check_features, check_weights, weighted_rows
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
@@ -70,17 +70,17 @@ ATTRIBUTES_DOC = """
 
 class BaseMixture(DensityMixin, Estimator, abc.ABC):
     _parameter_constraints: dict[str, Any] = {
-        "n_components": [Interval(Integral, 1, None, closed="left")],
+        "n_components": [COUNT],
         "covariance_type": [StrOptions({"full", "tied", "diag", "spherical"})],
-        "tol": [Interval(Real, 0, None, closed="left")],
-        "reg_covar": [Interval(Real, 0, None, closed="left")],
+        "tol": [NON_NEGATIVE],
+        "reg_covar": [NON_NEGATIVE],
         "max_iter": [Interval(Integral, 0, None, closed="left")],
-        "n_init": [Interval(Integral, 1, None, closed="left")],
+        "n_init": [COUNT],
         "init_params": [StrOptions({"kmeans", "k-means++", "random", "random_from_data"})],
         "random_state": ["random_state"],
         "warm_start": ["boolean"],
         "verbose": ["verbose"],
-        "verbose_interval": [Interval(Integral, 1, None, closed="left")],
+        "verbose_interval": [COUNT],
         "n_jobs": N_JOBS,
     }
 

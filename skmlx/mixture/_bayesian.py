@@ -1,20 +1,18 @@
 """The variational mixture, after chapter 10.2 of Bishop's Pattern Recognition and Machine Learning."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy.special import betaln, digamma, gammaln
 
-from skmlx._base.sklearn_private import Interval, StrOptions
+from skmlx._base.estimator import POSITIVE
+from skmlx._base.sklearn_private import StrOptions
 from skmlx._engines.bayes.components import Statistics
 from skmlx._engines.bayes.gaussians import log_determinants
 from skmlx._engines.bayes.sample import Sample
 from skmlx._runtime.jit import Array
 from skmlx.mixture._base import ATTRIBUTES_DOC, PARAMETERS_DOC, BaseMixture, Fitted
 from skmlx.mixture._covariances import check_parameter, check_positive, constrain, factors_of_covariances
-
-_POSITIVE = Interval(Real, 0, None, closed="neither")
 
 
 class BayesianGaussianMixture(BaseMixture):
@@ -43,11 +41,11 @@ class BayesianGaussianMixture(BaseMixture):
 
     _parameter_constraints = BaseMixture._parameter_constraints | {
         "weight_concentration_prior_type": [StrOptions({"dirichlet_process", "dirichlet_distribution"})],
-        "weight_concentration_prior": [_POSITIVE, None],
-        "mean_precision_prior": [_POSITIVE, None],
+        "weight_concentration_prior": [POSITIVE, None],
+        "mean_precision_prior": [POSITIVE, None],
         "mean_prior": ["array-like", None],
-        "degrees_of_freedom_prior": [_POSITIVE, None],
-        "covariance_prior": ["array-like", _POSITIVE, None],
+        "degrees_of_freedom_prior": [POSITIVE, None],
+        "covariance_prior": ["array-like", POSITIVE, None],
     }
 
     def __init__(

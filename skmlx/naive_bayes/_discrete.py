@@ -2,15 +2,13 @@
 
 import abc
 import warnings
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from skmlx._base.estimator import N_JOBS
+from skmlx._base.estimator import N_JOBS, NON_NEGATIVE
 from skmlx._base.inputs import FLOATS, check_features
 from skmlx._base.ranges import finite_result
-from skmlx._base.sklearn_private import Interval
 from skmlx._engines.bayes.counts import class_counts, linear_posterior
 from skmlx._engines.bayes.posterior import Posterior
 from skmlx._runtime.jit import Array
@@ -45,7 +43,7 @@ _SHARED_DOC = """
 
 class BaseDiscreteNB(BaseNB):
     _parameter_constraints: dict[str, Any] = {
-        "alpha": [Interval(Real, 0, None, closed="left"), "array-like"],
+        "alpha": [NON_NEGATIVE, "array-like"],
         "force_alpha": ["boolean"],
         "fit_prior": ["boolean"],
         "class_prior": ["array-like", None],
@@ -168,9 +166,7 @@ class BernoulliNB(BaseDiscreteNB):
     binarize : float or None, default=0.0
         A feature is present if it exceeds this. None says that X already holds zeros and ones.{_SHARED_DOC}"""
 
-    _parameter_constraints = BaseDiscreteNB._parameter_constraints | {
-        "binarize": [Interval(Real, 0, None, closed="left"), None]
-    }
+    _parameter_constraints = BaseDiscreteNB._parameter_constraints | {"binarize": [NON_NEGATIVE, None]}
 
     def __init__(
         self,
@@ -182,10 +178,7 @@ class BernoulliNB(BaseDiscreteNB):
         class_prior: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        super().__init__(
-            alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior, n_jobs=n_jobs
-        )
-        self.binarize = binarize
+        self._set_parameters(locals())
 
     def _counts(self, values: Array) -> Array:
         values = super()._counts(values)

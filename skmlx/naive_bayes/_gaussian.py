@@ -1,14 +1,12 @@
 """Naive Bayes for continuous features."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from skmlx._base.estimator import N_JOBS
+from skmlx._base.estimator import N_JOBS, NON_NEGATIVE
 from skmlx._base.inputs import check_features
 from skmlx._base.ranges import finite_result
-from skmlx._base.sklearn_private import Interval
 from skmlx._engines.bayes.class_sums import class_moments
 from skmlx._engines.bayes.gaussians import Gaussians
 from skmlx._engines.bayes.posterior import Posterior
@@ -49,14 +47,14 @@ class GaussianNB(BaseNB):
 
     _parameter_constraints: dict[str, Any] = {
         "priors": ["array-like", None],
-        "var_smoothing": [Interval(Real, 0, None, closed="left")],
+        "var_smoothing": [NON_NEGATIVE],
         "n_jobs": N_JOBS,
     }
     _records = {"_moments": Moments}
     _moments: Moments
 
     def __init__(self, *, priors: Any = None, var_smoothing: float = 1e-9, n_jobs: int | None = None) -> None:
-        self.priors, self.var_smoothing, self.n_jobs = priors, var_smoothing, n_jobs
+        self._set_parameters(locals())
 
     def _check_rows(self, X: Any, *, reset: bool) -> Array:
         return check_features(self, X, reset=reset, finite=False)

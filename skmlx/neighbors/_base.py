@@ -9,10 +9,10 @@ from scipy import sparse
 from sklearn.base import MultiOutputMixin
 from sklearn.metrics import DistanceMetric
 from sklearn.neighbors import BallTree, KDTree
-from sklearn.utils.validation import check_is_fitted, check_non_negative
+from sklearn.utils.validation import check_non_negative
 
 from skmlx._base.device import check_device_features, like_input, on_host, uses_gpu
-from skmlx._base.estimator import DEVICE, N_JOBS, Estimator
+from skmlx._base.estimator import COUNT, DEVICE, N_JOBS, Estimator
 from skmlx._base.inputs import check_features
 from skmlx._base.memory import require_memory
 from skmlx._base.sklearn_private import Interval, StrOptions
@@ -59,9 +59,9 @@ SEARCH_ATTRIBUTES = """effective_metric_ : str or callable
 
 class BaseNeighbors(MultiOutputMixin, Estimator):
     _parameter_constraints: dict[str, Any] = {
-        "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
+        "n_neighbors": [COUNT, None],
         "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
-        "leaf_size": [Interval(Integral, 1, None, closed="left")],
+        "leaf_size": [COUNT],
         "p": [Interval(Real, 0, None, closed="right"), None],
         "metric": [StrOptions(_METRICS), callable, DistanceMetric],
         "metric_params": [dict, None],
@@ -156,10 +156,6 @@ class BaseNeighbors(MultiOutputMixin, Estimator):
             kept = None if weights is None or weights.all() else np.flatnonzero(weights)
             search = self._cached_search = Search(self, X, kept, thread_count(self.n_jobs))
         return search
-
-    def _require_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():  # asked first, because the full check is slow beside one query
-            check_is_fitted(self)
 
     def _queries(self, X: Any) -> Any:
         """Checked queries; for None, the training rows."""

@@ -1,7 +1,6 @@
 """Kernel density estimation."""
 
 import math
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,9 @@ from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skmlx._base.estimator import N_JOBS, Estimator, all_or_nothing
+from skmlx._base.estimator import COUNT, N_JOBS, NON_NEGATIVE, POSITIVE, Estimator, all_or_nothing
 from skmlx._base.inputs import check_features, check_weights
-from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
+from skmlx._base.sklearn_private import StrOptions, fit_context
 from skmlx._engines.densities.profiles import KERNELS, PLAIN, SQUARED, SQUARED_CHORD, Profile, log_volume
 from skmlx._engines.densities.sums import BlockSums, Tolerance, TreeSums
 from skmlx._engines.distances.blocks import pairwise
@@ -63,14 +62,14 @@ class KernelDensity(Estimator):
     """
 
     _parameter_constraints: dict[str, Any] = {
-        "bandwidth": [Interval(Real, 0, None, closed="neither"), StrOptions({"scott", "silverman"})],
+        "bandwidth": [POSITIVE, StrOptions({"scott", "silverman"})],
         "algorithm": [StrOptions({"auto", "kd_tree", "ball_tree"})],
         "kernel": [StrOptions(set(KERNELS))],
         "metric": [StrOptions(set(BallTree.valid_metrics))],
-        "atol": [Interval(Real, 0, None, closed="left")],
-        "rtol": [Interval(Real, 0, None, closed="left")],
+        "atol": [NON_NEGATIVE],
+        "rtol": [NON_NEGATIVE],
         "breadth_first": ["boolean"],
-        "leaf_size": [Interval(Integral, 1, None, closed="left")],
+        "leaf_size": [COUNT],
         "metric_params": [dict, None],
         "n_jobs": N_JOBS,
     }

@@ -4,7 +4,7 @@ import abc
 import itertools
 import warnings
 from collections.abc import Callable, Iterator
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 
-from skmlx._base.estimator import N_JOBS, Estimator, all_or_nothing
+from skmlx._base.estimator import COUNT, FRACTION, N_JOBS, NON_NEGATIVE, POSITIVE, Estimator, all_or_nothing
 from skmlx._base.inputs import check_features, check_weights, require_finite
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
@@ -27,8 +27,7 @@ from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import single_threaded_blas, thread_count
 
 LOSSES = {"identity": SQUARED, "exp": POISSON, "logistic": LOGISTIC, "softmax": SOFTMAX}  # by output activation
-_COUNT, _POSITIVE = Interval(Integral, 1, None, closed="left"), Interval(Real, 0, None, closed="neither")
-_NOT_NEGATIVE, _FRACTION = Interval(Real, 0, None, closed="left"), Interval(Real, 0, 1, closed="left")
+_BELOW_ONE = Interval(Real, 0, 1, closed="left")
 _GRADIENT_BATCH = 256
 _LEAST_ADAPTIVE_RATE = 1e-6
 
@@ -49,20 +48,20 @@ def _snapshot(network: Network) -> dict[str, Any]:
 
 class BaseMLP(Estimator, abc.ABC):
     _parameter_constraints: dict[str, Any] = {
-        "hidden_layer_sizes": ["array-like", _COUNT],
+        "hidden_layer_sizes": ["array-like", COUNT],
         "activation": [StrOptions(set(ACTIVATIONS))],
         "solver": [StrOptions({"adam", "sgd", "lbfgs"})],
-        "batch_size": [StrOptions({"auto"}), _COUNT],
+        "batch_size": [StrOptions({"auto"}), COUNT],
         "learning_rate": [StrOptions({"constant", "invscaling", "adaptive"})],
-        "momentum": [Interval(Real, 0, 1, closed="both")],
-        "n_iter_no_change": [_COUNT, Options(Real, {np.inf})],
+        "momentum": [FRACTION],
+        "n_iter_no_change": [COUNT, Options(Real, {np.inf})],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
         "n_jobs": N_JOBS,
-        **{name: [_COUNT] for name in ("max_iter", "max_fun")},
-        **{name: [_POSITIVE] for name in ("learning_rate_init", "epsilon")},
-        **{name: [_NOT_NEGATIVE] for name in ("alpha", "power_t", "tol")},
-        **{name: [_FRACTION] for name in ("validation_fraction", "beta_1", "beta_2")},
+        **{name: [COUNT] for name in ("max_iter", "max_fun")},
+        **{name: [POSITIVE] for name in ("learning_rate_init", "epsilon")},
+        **{name: [NON_NEGATIVE] for name in ("alpha", "power_t", "tol")},
+        **{name: [_BELOW_ONE] for name in ("validation_fraction", "beta_1", "beta_2")},
         **{name: ["boolean"] for name in ("shuffle", "warm_start", "nesterovs_momentum", "early_stopping")},
     }
     _records = {"_momentum": Momentum}
@@ -157,8 +156,7 @@ class BaseMLP(Estimator, abc.ABC):
             self.coefs_.append(random.uniform(-limit, limit, shape).astype(X.dtype, copy=False))
             self.intercepts_.append(random.uniform(-limit, limit, shape[1]).astype(X.dtype, copy=False))
         self.n_layers_, self.t_ = len(shapes) + 1, 0
-        for name in ("loss_curve_", "validation_scores_", "best_validation_score_", "best_loss_", "_momentum"):
-            self.__dict__.pop(name, None)
+        self._forget("loss_curve_", "validation_scores_", "best_validation_score_", "best_loss_", "_momentum")
 
     def _trainer(self, network: Network, X: Any, targets: Array, weights: Array, batch_size: int) -> Trainer:
         return Trainer(network, X, targets, weights, batch_size, thread_count(self.n_jobs))

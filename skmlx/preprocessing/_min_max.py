@@ -64,7 +64,7 @@ class MinMaxScaler(BaseScaler):
     @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each feature's least and greatest value."""
-        self._forget()
+        self._forget("n_samples_seen_")
         return self.partial_fit(X, y)
 
     @fit_context(prefer_skip_nested_validation=True)

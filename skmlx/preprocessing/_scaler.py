@@ -21,9 +21,6 @@ class BaseScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     n_jobs: int | None
 
-    def _forget(self) -> None:
-        self.__dict__.pop("n_samples_seen_", None)
-
     def _refuse_infinity(self, X: Any) -> None:
         require_finite(X, self, allow_nan=True)
 

@@ -67,7 +67,7 @@ class StandardScaler(BaseScaler):
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn each feature's mean and standard deviation."""
-        self._forget()
+        self._forget("n_samples_seen_")
         return self.partial_fit(X, y, sample_weight)
 
     @fit_context(prefer_skip_nested_validation=True)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import NotFittedError
 
 from skmlx._base.categories import Categories, category_numbers, check_table, fit_table
 from skmlx._base.device import check_device_features, labels_like_input, like_input, uses_gpu, zeros_beside
@@ -52,9 +51,8 @@ class BaseBooster(Estimator):
         self._require_fitted()
         return self._trees.n_trees // len(self._baseline)
 
-    def _require_fitted(self) -> None:
-        if "_trees" not in vars(self):
-            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_trees" in vars(self)
 
     def _read_training_features(self, X: Any, categorical_features: Any) -> Any:
         if uses_gpu(self, X) and is_device_array(X):

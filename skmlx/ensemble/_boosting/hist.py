@@ -1,7 +1,6 @@
 """scikit-learn's histogram boosters."""
 
 from collections.abc import Iterator
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,11 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.class_weight import compute_class_weight
 
 from skmlx._base.device import like_input, on_host, read_labels
+from skmlx._base.estimator import FRACTION
 from skmlx._base.increments import renumbered
 from skmlx._base.inputs import check_target
 from skmlx._base.ranges import refuse_tiny_spread
-from skmlx._base.sklearn_private import Interval, StrOptions, sklearn_losses
+from skmlx._base.sklearn_private import StrOptions, sklearn_losses
 from skmlx._base.sklearn_trees import BaseHistGradientBoosting
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import each, total
@@ -91,7 +91,7 @@ class HistGradientBoostingRegressor(RegressorMixin, BaseHistBooster):
             StrOptions({"squared_error", "absolute_error", "poisson", "gamma", "quantile"}),
             sklearn_losses.BaseLoss,
         ],
-        "quantile": [Interval(Real, 0, 1, closed="both"), None],
+        "quantile": [FRACTION, None],
     }
 
     def __init__(

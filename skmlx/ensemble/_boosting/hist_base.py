@@ -3,7 +3,7 @@
 import copy
 import operator
 from collections.abc import Callable, Iterator
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from sklearn.utils import _safe_indexing, check_random_state, indexable
 
 from skmlx._base.categories import category_numbers
 from skmlx._base.device import on_host
-from skmlx._base.estimator import DEVICE, N_JOBS, all_or_nothing
+from skmlx._base.estimator import COUNT, DEVICE, N_JOBS, NON_NEGATIVE, POSITIVE, all_or_nothing
 from skmlx._base.inputs import check_weights
 from skmlx._base.progress import progress
 from skmlx._base.sklearn_private import Interval, RealNotInt, StrOptions, check_monotonic_cst, fit_context
@@ -47,12 +47,12 @@ def _features_of(X: Any, dataset: Dataset, chosen: Array) -> Any:
 class BaseHistBooster(HistPrefixMixin, BaseBooster):
     _fits_remote_rows = True
     _parameter_constraints: dict[str, Any] = {
-        "learning_rate": [Interval(Real, 0, None, closed="neither")],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "learning_rate": [POSITIVE],
+        "max_iter": [COUNT],
         "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
-        "max_depth": [Interval(Integral, 1, None, closed="left"), None],
-        "min_samples_leaf": [Interval(Integral, 1, None, closed="left")],
-        "l2_regularization": [Interval(Real, 0, None, closed="left")],
+        "max_depth": [COUNT, None],
+        "min_samples_leaf": [COUNT],
+        "l2_regularization": [NON_NEGATIVE],
         "max_features": [Interval(RealNotInt, 0, 1, closed="right")],
         "max_bins": [Interval(Integral, 2, 255, closed="both")],
         "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
@@ -63,11 +63,11 @@ class BaseHistBooster(HistPrefixMixin, BaseBooster):
         "scoring": [str, callable, None],
         "validation_fraction": [
             Interval(RealNotInt, 0, 1, closed="neither"),
-            Interval(Integral, 1, None, closed="left"),
+            COUNT,
             None,
         ],
-        "n_iter_no_change": [Interval(Integral, 1, None, closed="left")],
-        "tol": [Interval(Real, 0, None, closed="left")],
+        "n_iter_no_change": [COUNT],
+        "tol": [NON_NEGATIVE],
         "verbose": ["verbose"],
         "random_state": ["random_state"],
         "n_jobs": N_JOBS,

@@ -188,8 +188,7 @@ class BaseXGBooster(XGBPrefixMixin, BaseSavable):
         def fitted() -> dict[str, Any]:
             return model_attributes(boosting, earlier)
 
-        for name in ("best_iteration", "best_score", "evals_result_"):
-            self.__dict__.pop(name, None)
+        self._forget("best_iteration", "best_score", "evals_result_")
         n_rounds, patience = options["n_estimators"], options["early_stopping_rounds"]
         with progress(self, n_rounds, fitted=fitted, bar=options["verbosity"] > 1, **data) as steps:
             for step in steps:
@@ -222,7 +221,7 @@ class BaseXGBooster(XGBPrefixMixin, BaseSavable):
             for name in (*_COLUMN_RECORDS, "_trees", "_statistics", "_baseline", "_loss")
             if name in vars(model)
         }
-        self.__dict__.pop("feature_names_in_", None)
+        self._forget("feature_names_in_")
         self.__dict__.update(records, _cached_predictors={})
         return self._trees, self._statistics
 
@@ -247,7 +246,7 @@ class BaseXGBooster(XGBPrefixMixin, BaseSavable):
         rounds, reader = self._rounds(iteration_range), self
         if not validate_features:  # columns then go by position
             reader = copy.copy(self)
-            reader.__dict__.pop("feature_names_in_", None)
+            reader._forget("feature_names_in_")
             reader._column_labels = None
             if len(names := list(getattr(X, "columns", ()))) and all(isinstance(name, str) for name in names):
                 reader.feature_names_in_ = np.array(names, object)

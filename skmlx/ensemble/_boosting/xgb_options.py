@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from skmlx._base.estimator import DEVICE
+from skmlx._base.estimator import DEVICE, NON_NEGATIVE, POSITIVE
 from skmlx._base.sklearn_private import Interval, StrOptions
 from skmlx._engines.boosting.records import GIVEN, UNLIMITED, Constraints, Settings
 from skmlx._math import losses
@@ -19,33 +19,32 @@ from skmlx.ensemble._boosting.base import interaction_groups
 from skmlx.ensemble._boosting.xgb_objectives import OWNERS, Objective
 
 IMPORTANCE_TYPES = {"gain", "total_gain", "cover", "total_cover", "weight"}
-_COUNT, _AMOUNT = Interval(Integral, 0, UNLIMITED, closed="both"), Interval(Real, 0, None, closed="left")
-_SHARE, _POSITIVE = Interval(Real, 0, 1, closed="right"), Interval(Real, 0, None, closed="neither")
+_WHOLE, _SHARE = Interval(Integral, 0, UNLIMITED, closed="both"), Interval(Real, 0, 1, closed="right")
 
 # name: what None stands for, and what else it may be
 _PARAMETERS: dict[str, tuple[Any, ...]] = {
     "objective": (None, str, callable),
-    "n_estimators": (100, _COUNT),
-    "max_depth": (6, _COUNT),
-    "max_leaves": (0, _COUNT),
+    "n_estimators": (100, _WHOLE),
+    "max_depth": (6, _WHOLE),
+    "max_leaves": (0, _WHOLE),
     "max_bin": (256, Interval(Integral, 2, 2**16, closed="both")),
     "grow_policy": ("depthwise", StrOptions({"depthwise", "lossguide"})),
-    "learning_rate": (0.3, _AMOUNT),
+    "learning_rate": (0.3, NON_NEGATIVE),
     "verbosity": (1, Interval(Integral, 0, 3, closed="both")),
     "booster": ("gbtree", str),
     "tree_method": ("auto", str),
     "n_jobs": (None, Integral),
-    "gamma": (0.0, _AMOUNT),
-    "min_child_weight": (1.0, _AMOUNT),
-    "max_delta_step": (None, _AMOUNT),
+    "gamma": (0.0, NON_NEGATIVE),
+    "min_child_weight": (1.0, NON_NEGATIVE),
+    "max_delta_step": (None, NON_NEGATIVE),
     "subsample": (1.0, _SHARE),
     "sampling_method": ("uniform", str),
     "colsample_bytree": (1.0, _SHARE),
     "colsample_bylevel": (1.0, _SHARE),
     "colsample_bynode": (1.0, _SHARE),
-    "reg_alpha": (0.0, _AMOUNT),
-    "reg_lambda": (1.0, _AMOUNT),
-    "scale_pos_weight": (None, _POSITIVE),
+    "reg_alpha": (0.0, NON_NEGATIVE),
+    "reg_lambda": (1.0, NON_NEGATIVE),
+    "scale_pos_weight": (None, POSITIVE),
     "base_score": (None, Real, "array-like"),
     "random_state": (0, "random_state", np.random.Generator),
     "missing": (np.nan, Real),
@@ -62,10 +61,10 @@ _PARAMETERS: dict[str, tuple[Any, ...]] = {
     "max_cat_threshold": (64, Interval(Integral, 1, UNLIMITED, closed="both")),
     "multi_strategy": ("one_output_per_tree", str),
     "eval_metric": (None, str, callable, list, tuple),
-    "early_stopping_rounds": (0, _COUNT),
+    "early_stopping_rounds": (0, _WHOLE),
     "callbacks": (None, list, tuple),
-    "num_class": (None, _COUNT),
-    "huber_slope": (None, _POSITIVE),
+    "num_class": (None, _WHOLE),
+    "huber_slope": (None, POSITIVE),
     "quantile_alpha": (None, Real, "array-like"),
     "tweedie_variance_power": (None, Interval(Real, 1, 2, closed="left")),
 }

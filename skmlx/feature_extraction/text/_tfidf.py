@@ -1,7 +1,6 @@
 """`TfidfTransformer` and `TfidfVectorizer`."""
 
 import warnings
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +9,9 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from skmlx._base.estimator import N_JOBS, Estimator, all_or_nothing
+from skmlx._base.estimator import N_JOBS, NON_NEGATIVE, Estimator, all_or_nothing
 from skmlx._base.inputs import FLOATS, check_features, check_matrix
-from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
+from skmlx._base.sklearn_private import StrOptions, fit_context
 from skmlx._base.sparse_output import csr_from, csr_type
 from skmlx._engines.text.weighting import compress, document_frequencies, weigh
 from skmlx._runtime.jit import Array
@@ -70,7 +69,7 @@ class TfidfTransformer(OneToOneFeatureMixin, TransformerMixin, Estimator, auto_w
         "smooth_idf": ["boolean"],
         "sublinear_tf": ["boolean"],
         "relative_tf": ["boolean"],
-        "idf_offset": [Interval(Real, 0, None, closed="left")],
+        "idf_offset": [NON_NEGATIVE],
         "n_jobs": N_JOBS,
     }
 
@@ -117,7 +116,7 @@ class TfidfTransformer(OneToOneFeatureMixin, TransformerMixin, Estimator, auto_w
             message = f"relative_tf=True has no effect, since norm={self.norm!r} rescales each row. Pass norm=None."
             warnings.warn(message, stacklevel=5)
         self.n_features_in_ = X.shape[1]
-        self.__dict__.pop("idf_", None)
+        self._forget("idf_")
         if self.use_idf:
             idf = np.log((X.shape[0] + self.smooth_idf) / (document_frequencies(X) + self.smooth_idf)) + self.idf_offset
             self.idf_ = idf.astype(X.dtype if X.dtype in FLOATS else np.float64)
@@ -193,32 +192,7 @@ class TfidfVectorizer(CountVectorizer):
         idf_offset: float = 1.0,
         n_jobs: int | None = None,
     ) -> None:
-        super().__init__(
-            input=input,
-            encoding=encoding,
-            decode_error=decode_error,
-            strip_accents=strip_accents,
-            lowercase=lowercase,
-            preprocessor=preprocessor,
-            tokenizer=tokenizer,
-            analyzer=analyzer,
-            stop_words=stop_words,
-            token_pattern=token_pattern,
-            ngram_range=ngram_range,
-            max_df=max_df,
-            min_df=min_df,
-            max_features=max_features,
-            vocabulary=vocabulary,
-            binary=binary,
-            dtype=dtype,
-            n_jobs=n_jobs,
-        )
-        self.norm = norm
-        self.use_idf = use_idf
-        self.smooth_idf = smooth_idf
-        self.sublinear_tf = sublinear_tf
-        self.relative_tf = relative_tf
-        self.idf_offset = idf_offset
+        self._set_parameters(locals())
 
     @property
     def idf_(self) -> Array:

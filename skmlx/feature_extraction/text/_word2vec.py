@@ -11,7 +11,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
-from skmlx._base.estimator import N_JOBS, Estimator
+from skmlx._base.estimator import N_JOBS, NON_NEGATIVE, POSITIVE, Estimator
 from skmlx._base.inputs import draw_seed
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
@@ -97,8 +97,8 @@ class Word2Vec(VocabularyMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixi
         "negative": [Interval(Integral, 1, 2**16, closed="left")],
         "ns_exponent": [Interval(Real, None, None, closed="neither")],
         "sample": [Interval(Real, 0, 1, closed="left")],
-        "alpha": [Interval(Real, 0, None, closed="neither")],
-        "min_alpha": [Interval(Real, 0, None, closed="left")],
+        "alpha": [POSITIVE],
+        "min_alpha": [NON_NEGATIVE],
         "lowercase": ["boolean"],
         "random_state": ["random_state", np.random.Generator],
         "n_jobs": N_JOBS,

@@ -55,10 +55,6 @@ class BaseSavable(BaseBooster):
         self._forget(*_OPTIONAL)
         self.__dict__.update(found, _cached_predictors={})
 
-    def _forget(self, *names: str) -> None:
-        for name in names:
-            self.__dict__.pop(name, None)
-
     @property
     def _n_rounds(self) -> int:
         return super()._n_rounds // self._n_parallel
