@@ -171,4 +171,4 @@ class KernelRidge(SharingMixin, MultiOutputMixin, RegressorMixin, Estimator):
             return finite_result(self, X @ self.dual_coef_)
         if self._slopes is not None:
             return finite_result(self, X @ self._slopes)
-        return self._expansion().at_rows(X, self._threads())
+        return finite_result(self, self._expansion().at_rows(X, self._threads()))

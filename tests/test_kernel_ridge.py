@@ -53,3 +53,9 @@ def test_saved_models(kernel, tmp_path, rng):
     predicted = model.predict(X)
     for copy in saved_copies(model, tmp_path):
         assert (copy.predict(X) == predicted).all()
+
+
+def test_a_prediction_that_overflows_is_refused(rng):
+    model = KernelRidge(kernel="poly").fit(rng.normal(size=(30, 2)), rng.normal(size=30))
+    with pytest.raises(ValueError, match="overflow"):
+        model.predict([[1e120, 1e120]])

@@ -68,6 +68,7 @@ class KNeighborsDensity(BaseDensity):
     def score_samples(self, X: Any) -> Array:
         """The logarithm of the density at each row."""
         X, search = check_features(self, X, reset=False), self.neighbors_
+        search.n_jobs = self.n_jobs  # which may have been set since the fit
         radii, step = np.empty(len(X)), 1 + _BATCH_ENTRIES // search.n_neighbors
         for start in range(0, len(X), step):
             radii[start : start + step] = search.kneighbors(X[start : start + step])[0][:, -1]

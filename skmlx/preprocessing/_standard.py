@@ -98,16 +98,20 @@ class StandardScaler(BaseScaler):
     def _map(self, given: Any, copy: bool | None, inverse: bool) -> Any:
         X = self._check_input(given, inverse=inverse, accept_sparse=("csr",))
         self._refuse_to_centre(X)
+        self._require_statistics()
         shift, scale = self.mean_ if self.with_mean else 0.0, self.scale_ if self.with_std else 1.0
-        if shift is None or scale is None:
-            raise ValueError("with_mean or with_std was switched on after the scaler was fitted. Fit it again.")
         return self._rescale(given, X, shift, scale, divide=not inverse, copy=self.copy if copy is None else copy)
 
     def _refuse_to_centre(self, X: Any) -> None:
         if self.with_mean and is_sparse(X):
             raise ValueError("Cannot center sparse matrices, since that would make them dense. Pass with_mean=False.")
 
+    def _require_statistics(self) -> None:
+        if (self.with_mean and self.mean_ is None) or (self.with_std and self.scale_ is None):
+            raise ValueError("with_mean or with_std was switched on after the scaler was fitted. Fit it again.")
+
     def _moments(self) -> Moments:
+        self._require_statistics()
         weight = np.full(self.n_features_in_, self.n_samples_seen_, np.float64)
         mean, variance = (np.where(weight > 0, 0 if known is None else known, 0) for known in (self.mean_, self.var_))
         return Moments(weight, mean, variance * weight)

@@ -56,6 +56,14 @@ def test_neighbour_formula(rng):
     assert density == pytest.approx(4 / (100 * 4 / 3 * np.pi * radii**3))
 
 
+def test_threads_can_be_set_after_the_fit(rng, monkeypatch):
+    X, asked = rng.normal(size=(50, 2)), []
+    model = KNeighborsDensity(n_jobs=2).fit(X)
+    monkeypatch.setattr("skmlx.neighbors._base.thread_count", lambda n_jobs: asked.append(n_jobs) or 1)
+    model.set_params(n_jobs=1).score_samples(X)
+    assert set(asked) == {1}
+
+
 def test_duplicates_fill_half_a_step():
     X = np.repeat([[0.0], [4.0]], 10, axis=0)
     assert np.exp(KNeighborsDensity(3).fit(X).score_samples([[0]])) == pytest.approx(2 / (20 * 4))

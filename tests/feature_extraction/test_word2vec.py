@@ -118,6 +118,13 @@ def test_a_document_becomes_its_mean_vector(model):
     assert model.transform([]).shape == (0, 12)
 
 
+def test_a_row_number_edited_in_the_vocabulary_never_reaches_past_the_vectors():
+    model = quick(min_count=1).fit(["one two two three three three"])
+    expected = model.transform(["three"])
+    model.vocabulary_["three"] = 3
+    assert_array_equal(model.transform(["THREE"]), expected)
+
+
 def test_in_a_pipeline_with_named_output():
     texts, y = [" ".join(tokens) for tokens in topical_sentences()], np.arange(600) % 4
     pipeline = make_pipeline(quick(), LogisticRegression()).set_output(transform="pandas")

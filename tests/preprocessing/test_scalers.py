@@ -140,3 +140,11 @@ def test_sparse_columns_of_every_fullness(rng, dtype):
         scaler = StandardScaler(with_mean=False).fit(sparse.csr_array(X[:, columns]), sample_weight=weights / 7)
         assert_allclose(scaler.mean_, np.nanmean(repeated[:, columns], axis=0), rtol=1e-13)
         assert_allclose(scaler.var_, np.nanvar(repeated[:, columns], axis=0), rtol=1e-9)
+
+
+@pytest.mark.parametrize(("with_mean", "switch"), [(True, "with_std"), (False, "with_std"), (False, "with_mean")])
+def test_a_statistic_cannot_start_midway(with_mean, switch):
+    scaler = StandardScaler(with_mean=with_mean, with_std=False).partial_fit([[0.0], [10.0]])
+    with pytest.raises(ValueError, match="switched on"):
+        scaler.set_params(**{switch: True}).partial_fit([[5.0]])
+    assert scaler.fit([[0.0], [10.0]]).mean_ == [5]

@@ -20,7 +20,7 @@ from skmlx._engines.embeddings.corpus import Corpus, token_batches
 from skmlx._engines.embeddings.pooling import mean_vectors
 from skmlx._engines.embeddings.skipgram import SkipGram
 from skmlx._engines.text.cutting import Pieces
-from skmlx._engines.text.spans import unpack
+from skmlx._engines.text.spans import pack, unpack
 from skmlx._engines.text.table import TermTable
 from skmlx._runtime.jit import Array
 from skmlx._runtime.stream import run_stream
@@ -176,7 +176,7 @@ class Word2Vec(VocabularyMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixi
             tokens, bounds = batch
             rows = table.find(tokens)
             if self.lowercase and len(unknown := np.flatnonzero(rows < 0)):
-                rows[unknown] = self._rows(unpack(tokens.take(unknown)))
+                rows[unknown] = table.find(pack([token.lower() for token in unpack(tokens.take(unknown))]))
             return mean_vectors(vectors, rows, bounds)
 
         parts = run_stream(average, token_batches(_documents(X), lowercase=False), thread_count(self.n_jobs))
