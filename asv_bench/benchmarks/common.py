@@ -82,7 +82,7 @@ def needs(setup, teardown=None):
 
 class Benchmark:
     param_names = ["case", "library"]
-    timeout = 300
+    timeout = 150
     number, rounds, min_run_count, warmup_time = 1, 1, 1, 0
 
     def setup_cache(self):

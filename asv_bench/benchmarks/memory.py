@@ -2,11 +2,15 @@
 
 import ctypes
 import gc
+import os
 import re
 import sys
 from pathlib import Path
 
 from numba.core import event
+
+if sys.platform == "linux":
+    os.register_at_fork(after_in_child=gc.freeze)  # or a collection copies every page of asv's fork server
 
 
 def _peak_resident_bytes():

@@ -88,6 +88,9 @@ class Search(Fit, Predict):
             return peer(f"{library}.neighbors").NearestNeighbors(n_neighbors=K, metric=metric, n_jobs=-1)
         raise NotImplementedError
 
+    def warm_up(self, model, data):
+        model.fit(data.X[: data.X.shape[0] // 10], None).kneighbors(data.X_test[:1000])
+
     def train(self):
         """skmlx builds most indexes at the first large query, so memory is that of the fit and the search together."""
         self.model.fit(self.data.X, None).kneighbors(self.data.X_test)

@@ -20,5 +20,6 @@ def exercise() -> None:
                 model.kneighbors(X[:100])  # enough to repay the codes
                 model.radius_neighbors(X[:2], np.inf)
     KNeighborsClassifier().fit(rows, rows[:, 0] > 0.5).predict(rows[:2])
+    NearestNeighbors(n_neighbors=100, algorithm="brute").fit(rows).kneighbors(rows[:2])
     NearestNeighbors().fit(rows).kneighbors()  # enough queries to be sorted
     NearestNeighbors().fit(np.tile(rows.reshape(-1, 384), (4, 1))).kneighbors()  # wide enough for stages

@@ -109,7 +109,7 @@ def compare_models(
         )
     experiment = Experiment(y_true, metric, n_resamples, random_state, n_jobs)
     models = [experiment.predictions(y_pred, f"model {name!r}") for name, y_pred in predictions.items()]
-    resampled = [experiment.bootstrap(y_pred) for y_pred in models]
+    resampled = experiment.bootstrap(*models)
     scores, low, high = np.transpose([interval(*model, confidence_level) for model in resampled])
     if test == "permutation":
         tests = [experiment.permute(*pair, "two-sided") for pair in itertools.combinations(models, 2)]

@@ -86,11 +86,16 @@ class Experiment:
             raise ValueError(f"y_true has {len(self._y_true)} rows, but {name} has {len(rows)}.")
         return rows
 
-    def bootstrap(self, y_pred: Array) -> tuple[float, Array]:
-        """The score on the whole test set, and on each resample."""
-        score, n_rows = self._build(self._y_true, y_pred), len(y_pred)
-        estimate = _defined(score, np.ones((1, n_rows), np.uint8))[0]
-        return estimate, resampling.bootstrap(score, n_rows, self._n_resamples, self._key, self._n_threads)
+    def bootstrap(self, *models: Array) -> list[tuple[float, Array]]:
+        """Each model's score on the whole test set, and on each resample."""
+        scores, n_rows = [self._build(self._y_true, y_pred) for y_pred in models], len(self._y_true)
+        estimates = [_defined(score, np.ones((1, n_rows), np.uint8))[0] for score in scores]
+
+        def score_all(weights: Array) -> Array:
+            return np.column_stack([score(weights) for score in scores])
+
+        resampled = resampling.bootstrap(score_all, n_rows, self._n_resamples, self._key, self._n_threads)
+        return list(zip(estimates, resampled.T, strict=True))
 
     def permute(self, first: Array, second: Array, alternative: str) -> Difference:
         n_rows = len(first)

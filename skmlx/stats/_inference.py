@@ -51,7 +51,7 @@ def bootstrap_ci(
     """
     check_confidence(confidence_level)
     experiment = Experiment(y_true, metric, n_resamples, random_state, n_jobs)
-    return interval(*experiment.bootstrap(experiment.predictions(y_pred, "y_pred")), confidence_level)
+    return interval(*experiment.bootstrap(experiment.predictions(y_pred, "y_pred"))[0], confidence_level)
 
 
 def paired_bootstrap_test(
@@ -84,7 +84,8 @@ def paired_bootstrap_test(
     check_option("alternative", alternative, _ALTERNATIVES)
     experiment = Experiment(y_true, metric, n_resamples, random_state, n_jobs)
     first, second = experiment.predictions(y_pred_a, "y_pred_a"), experiment.predictions(y_pred_b, "y_pred_b")
-    return shifted_test(experiment.bootstrap(first), experiment.bootstrap(second), alternative)
+    resampled_first, resampled_second = experiment.bootstrap(first, second)
+    return shifted_test(resampled_first, resampled_second, alternative)
 
 
 def permutation_test(

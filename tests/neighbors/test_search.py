@@ -191,3 +191,14 @@ def test_an_index_waits_for_queries_that_repay_it(monkeypatch, rng):
     assert type(at_once.index_for(10_000, 5, 1)) is TreeIndex
     for index in set(used):
         assert_array_equal(index.nearest(X[:9], 5, 1)[1], nearest(powered_distances(X[:9], X), 5)[1])
+
+
+@pytest.mark.parametrize("k", [33, 150])
+@pytest.mark.parametrize("spread", ["even", "tied", "equal", "skewed", "tiny"])
+def test_many_neighbours_come_in_stable_order(k, spread, rng):
+    even = rng.random((20, 400))
+    distances = {"even": even, "tied": even.round(1), "equal": 0 * even, "skewed": even**40, "tiny": even * 1e-310}[
+        spread
+    ]
+    model = NearestNeighbors(n_neighbors=k, metric="precomputed").fit(np.zeros((400, 400)))
+    assert_array_equal(model.kneighbors(distances)[1], distances.argsort(kind="stable")[:, :k])

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skmlx._engines.distances import long_heaps
 from skmlx._engines.distances.blocks import LANES, distance_blocks
 from skmlx._math import heaps
 from skmlx._math.distances import Formula
@@ -105,7 +106,8 @@ class Index:
 
     def _answer(self, values: Array, rows: Array, queries: Any, lines: Array) -> object:
         """Write the neighbours of some queries to their lines of the result."""
-        return _deliver(*self._nearest(queries, rows.shape[1]), lines, values, rows)
+        deliver = _deliver if rows.shape[1] < long_heaps.SHORTEST else long_heaps.deliver
+        return deliver(*self._nearest(queries, rows.shape[1]), lines, values, rows)
 
     def within(self, queries: Any, limits: Array, n_threads: int) -> Pairs:
         """The pairs no farther apart than the query's limit, ordered by query and then by row."""
@@ -139,6 +141,8 @@ class Index:
     def _nearest(self, queries: Any, k: int) -> tuple[Array, Array]:
         values, rows = new_heaps(queries.shape[0], k)
         for start, block in self._blocks(queries, k, None):
+            if not start and long_heaps.SHORTEST <= k <= block.shape[1] // 2:
+                long_heaps.bound(readonly(block), values)
             offer_block(readonly(block), start, values, rows)
         return values, rows
 
