@@ -58,10 +58,11 @@ def check_names(estimator: Any, X: Any, *, reset: bool) -> None:
     names = column_names(X)
     if not reset and has_names and names == attributes["feature_names_in_"].tolist():
         return
-    if reset and names and set(map(type, names)) == {str} and len(set(names)) == len(names):
+    kinds = set(map(type, names)) if names and len(set(names)) == len(names) else None
+    if reset and kinds == {str}:
         estimator.feature_names_in_ = np.array(names, object)
-        return
-    check_feature_names(estimator, heading(X), reset=reset)
+    elif has_names or kinds != {int}:
+        check_feature_names(estimator, heading(X), reset=reset)
 
 
 def _is_ready(values: Any, shape: tuple[int, ...], dtypes: tuple[type, ...], finite: bool | str, min_rows: int) -> bool:

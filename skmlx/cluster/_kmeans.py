@@ -24,16 +24,18 @@ from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
 from skmlx._engines.distances.underflow import refuse_underflow
 from skmlx._engines.kmeans.draws import distinct_rows
 from skmlx._engines.kmeans.lloyd import Lloyd, inertia
+from skmlx._engines.kmeans.plain import nearest_centres
 from skmlx._engines.kmeans.points import Points
 from skmlx._engines.kmeans.remote_points import cpu_points
 from skmlx._engines.kmeans.seeding import plus_plus
 from skmlx._math.distances import Euclidean
 from skmlx._runtime.devices import is_device_array, to_host
-from skmlx._runtime.jit import Array
+from skmlx._runtime.jit import Array, readonly
 from skmlx._runtime.remote import Remote, collect, each, total
 from skmlx._runtime.threads import thread_count
 
 _FEW_ENTRIES = 2**15  # up to here, a separate scan for NaN costs next to nothing
+_FEW_GAPS = 2**17  # between rows and centres: too few for batches, threads or codes to repay their set-up
 _BATCH_ENTRIES = {"cpu": 2**24, "cuda": 2**28}
 
 
@@ -259,6 +261,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def _labels(self, X: Any) -> Any:
         centres = self._centres_for(X)
+        if type(X) is np.ndarray and self.device == "cpu" and len(X) * centres.size <= _FEW_GAPS:
+            return nearest_centres(readonly(np.ascontiguousarray(X)), centres, 1)
         return _joined([points.nearest(centres) for points in self._batches(X)])
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:

@@ -8,13 +8,14 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from skmlx._base.estimator import COUNT, N_JOBS, NON_NEGATIVE, all_or_nothing
 from skmlx._base.inputs import check_features
 from skmlx._base.memory import require_memory
 from skmlx._base.ranges import SUSPECT_VARIANCE, finite_result, refuse_tiny_spread
+from skmlx._base.seeds import borrowed_generator
 from skmlx._base.sklearn_private import Interval, RealNotInt, StrOptions, fit_context
 from skmlx._engines.linear.scatter import Scatter
 from skmlx._engines.scaling.moments import column_moments
@@ -169,8 +170,9 @@ class PCA(BaseProjection):
 
     def _power(self, gram: Product, size: int, count: int, dtype: np.dtype) -> tuple[Array, Array]:
         max_iter = _POWER_STEPS if self.iterated_power == "auto" else max(1, self.iterated_power)
-        eps, random = float(np.finfo(dtype).eps), check_random_state(self.random_state)
-        values, vectors, converged = power(gram, size, count, self.tol or _POWER_TOL, max_iter, eps, random)
+        eps, tol = float(np.finfo(dtype).eps), self.tol or _POWER_TOL
+        with borrowed_generator(self.random_state) as random:
+            values, vectors, converged = power(gram, size, count, tol, max_iter, eps, random)
         if not converged:
             message = f"Power iteration did not converge in {max_iter} steps, as two variances are close. "
             warnings.warn(message + "Raise iterated_power or tol, or use another solver.", ConvergenceWarning, 2)
@@ -179,11 +181,11 @@ class PCA(BaseProjection):
     def _iterate(self, A: Centred, solver: str, count: int) -> tuple[Array, Array]:
         if solver == "power":
             return self._power(lambda v: A.transpose_times(A.times(v)), A.shape[1], count, A.dtype)
-        random = check_random_state(self.random_state)
-        if solver == "arpack":
-            return lanczos(A, count, self.tol, random)
         n_iter = (7 if count < min(A.shape) / 10 else 4) if self.iterated_power == "auto" else self.iterated_power
-        return randomized(A, count, self.n_oversamples, n_iter, self.power_iteration_normalizer, random)
+        with borrowed_generator(self.random_state) as random:
+            if solver == "arpack":
+                return lanczos(A, count, self.tol, random)
+            return randomized(A, count, self.n_oversamples, n_iter, self.power_iteration_normalizer, random)
 
     @all_or_nothing
     def _fit(self, X: Any) -> Any:
@@ -192,9 +194,9 @@ class PCA(BaseProjection):
         (n, d), solver = X.shape, self._solver(X)
         count = self._count(X.shape, solver)
         if solver == "covariance_eigh" or (solver == "power" and d <= min(n, _NARROW)):
-            with single_threaded_blas():
-                scatter = self._scatter(X)
             with self._blas(has_threads=d > _NARROW or count > 500):
+                with single_threaded_blas():
+                    scatter = self._scatter(X)
                 self._fit_scatter(scatter, solver, count, X.dtype)
             return X
         mean, squares = self._mean_and_squares(X)

@@ -4,10 +4,10 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from skmlx._base.estimator import COUNT, N_JOBS, NON_NEGATIVE, all_or_nothing
 from skmlx._base.memory import require_memory
+from skmlx._base.seeds import borrowed_generator
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
 from skmlx._engines.scaling.moments import column_moments
 from skmlx._engines.spectra.direct import with_fixed_signs
@@ -101,8 +101,8 @@ class TruncatedSVD(BaseProjection):
         mean, squares = self._mean_and_squares(X)
         if np.abs(mean).max() > 1e150:
             raise ValueError("X has values so large that their squares overflow float64. Rescale X.")
-        A, random = Centred(X, None, 0, n_threads), check_random_state(self.random_state)
-        with single_threaded_blas():
+        A = Centred(X, None, 0, n_threads)
+        with single_threaded_blas(), borrowed_generator(self.random_state) as random:
             if self.algorithm == "arpack":
                 values, vectors = lanczos(A, count, self.tol, random)
             else:

@@ -1,7 +1,6 @@
 """What every naive Bayes classifier does with labels, batches and Bayes' rule."""
 
 import abc
-import contextlib
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -15,7 +14,6 @@ from skmlx._base.sklearn_private import fit_context
 from skmlx._engines.bayes.posterior import Posterior
 from skmlx._runtime.jit import Array, readonly
 from skmlx._runtime.remote import each
-from skmlx._runtime.threads import single_threaded_blas
 
 
 class BaseNB(ClassifierMixin, Estimator, abc.ABC):
@@ -67,8 +65,7 @@ class BaseNB(ClassifierMixin, Estimator, abc.ABC):
     def _ask(self, X: Any, question: Callable[[Posterior, np.dtype], Array]) -> Array:
         X = self._check_rows(X, reset=False)
         posterior = self._posterior(X, up_to_a_constant=question is not Posterior.log_joint)
-        with single_threaded_blas() if posterior.n_rows > 32 else contextlib.nullcontext():
-            return question(posterior, self._probability_type(X))
+        return question(posterior, self._probability_type(X))
 
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row."""

@@ -56,8 +56,9 @@ def test_units_do_not_matter(solver, scale, dtype):
 
 @pytest.mark.parametrize("count", [3, 30, None])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_the_covariance_of_wide_rows(count, dtype, rng):
-    X = (rng.random((17_000, 260)) * np.geomspace(1, 1e-40, 260).clip(1e-2) + 100).astype(dtype)
+@pytest.mark.parametrize("offset", [0, 100])
+def test_the_covariance_of_wide_rows(count, dtype, offset, rng):
+    X = (rng.random((9000, 260)) * np.geomspace(1, 1e-40, 260).clip(1e-2) + offset).astype(dtype)
     exact = np.linalg.eigvalsh(np.cov(X.T))[::-1]
     assert_allclose(PCA(count).fit(X).explained_variance_, exact[:count], rtol=1e-5 if dtype == np.float32 else 1e-9)
 

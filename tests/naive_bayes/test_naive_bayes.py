@@ -57,6 +57,12 @@ def test_a_bad_batch_leaves_the_model_as_it_was(kind):
     assert_array_equal(model.predict_proba(X), before)
 
 
+def test_a_row_alone_gets_the_scores_that_it_has_among_others(rng):
+    X = rng.normal(size=(40, 33))
+    score = GaussianNB().fit(X, np.arange(40) % 3).predict_joint_log_proba
+    assert_array_equal(np.concatenate([score(row[None]) for row in X]), score(X))
+
+
 def test_mixed_units_and_offsets(rng):
     y = np.arange(200) % 2
     X = np.c_[rng.normal(0, 1e7, 200), y * 0.1 + rng.normal(0, 0.01, 200), np.full(200, 0.1)]

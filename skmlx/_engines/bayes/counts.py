@@ -61,4 +61,5 @@ def linear_posterior(X: Any, to_counts: ToCounts, coef: Array, n_threads: int) -
             times_matrix(stored, start, coef, scores)
         return np.ascontiguousarray(scores.T)
 
-    return Posterior(joint, n_rows, n_classes, ENTRIES_PER_TASK // (X.size // n_rows + 4 * n_classes) + 32, n_threads)
+    chunk = ENTRIES_PER_TASK // (X.size // n_rows + 4 * n_classes) + 32
+    return Posterior(joint, n_rows, n_classes, chunk, n_threads, calls_blas=stored is None and n_rows > 32)

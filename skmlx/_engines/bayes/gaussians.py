@@ -135,6 +135,14 @@ def _put(out: Array, k: int, first: int, scores: Any, n_lanes: int) -> None:
 @kernel
 def _diagonal(X: Array, means: Array, scales: Array, offsets: Array, columns: Array, out: Array) -> None:
     """Fill `out` (k, n). `columns` (d, _LANES) is scratch."""
+    if len(X) == 1:  # the same steps in one lane, with nothing to transpose
+        for k in range(len(means)):
+            alone = simd.splat(0.0, 1)
+            for j in range(X.shape[1]):
+                distance = simd.splat((X[0, j] - means[k, j]) * scales[k, j], 1)
+                alone = simd.multiply_add(distance, distance, alone)
+            out[k, 0] = offsets[k] - 0.5 * simd.lane(alone, 0)
+        return
     for first in range(0, len(X), _LANES):
         _transpose(X, first, columns)
         for k in range(len(means)):

@@ -1,5 +1,6 @@
 """Bayes' rule, a run of rows at a time. Scores are (classes, rows), so that loops over the rows vectorise."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from skmlx._math.elementary import exp, log
 from skmlx._runtime.jit import Array, kernel
-from skmlx._runtime.threads import run_chunks
+from skmlx._runtime.threads import run_chunks, single_threaded_blas
 
 
 @kernel
@@ -56,12 +57,14 @@ class Posterior:
     n_classes: int
     chunk: int
     n_threads: int
+    calls_blas: bool = False
 
     def _fill(self, out: Array, answer: Callable[[Array], Array]) -> Array:
         def fill(start: int, stop: int) -> None:
             out[start:stop] = answer(self.joint(start, stop)).T
 
-        run_chunks(fill, self.n_rows, self.chunk, self.n_threads)
+        with single_threaded_blas() if self.calls_blas else contextlib.nullcontext():
+            run_chunks(fill, self.n_rows, self.chunk, self.n_threads)
         return out
 
     def labels(self) -> Array:

@@ -140,7 +140,7 @@ def _encode(X: Array, rows: Array, origin: Array, scales: Array, codes: Array, n
 
 
 def new_codes(n_rows: int, n_features: int) -> Codes:
-    pairs = np.zeros((n_rows, (n_features + 1) // 2), np.int32)
+    pairs = (np.zeros if n_features % 2 else np.empty)((n_rows, (n_features + 1) // 2), np.int32)  # a half may be spare
     return Codes(pairs, np.empty(n_rows, np.int32), np.empty(n_rows, np.float32))
 
 

@@ -109,12 +109,14 @@ class _ExpandedGaussian(Kernel):
         self._scale, self._centre = np.sqrt(2 * gamma), centre
 
     def prepare(self, X: Any) -> Array:
-        points = np.ones((X.shape[0], X.shape[1] + 2))
+        points = np.empty((X.shape[0], X.shape[1] + 2))
         features = np.subtract(dense(X), self._centre, out=points[:, :-2])
         with np.errstate(over="ignore"):
             features *= self._scale
-        features.clip(-_FAR, _FAR, out=features)
-        points[:, -2] = -0.5 * np.einsum("ij,ij->i", features, features)
+        squares = np.einsum("ij,ij->i", features, features)
+        if squares.max(initial=0) > _FAR**2:
+            squares = np.einsum("ij,ij->i", features.clip(-_FAR, _FAR, out=features), features)
+        points[:, -2], points[:, -1] = -0.5 * squares, 1
         return points
 
     def sources(self, points: Array) -> Array:

@@ -12,7 +12,7 @@ from skmlx._runtime.jit import Array
 
 def _shifted(matrix: Array, alpha: float) -> Array:
     # In bands, since a mask of the whole would be a second matrix.
-    if not all(np.isfinite(band).all() for band in np.array_split(matrix, 1 + len(matrix) // 256)):
+    if not all(np.isfinite(matrix[start : start + 256]).all() for start in range(0, len(matrix), 256)):
         raise ValueError("The kernel is not finite on these rows. Scale X, or change the kernel's parameters.")
     matrix.reshape(-1)[:: len(matrix) + 1] += alpha
     return matrix.T  # as LAPACK stores it, so that it works in place

@@ -35,7 +35,7 @@ def merge(parts: Sequence[Moments]) -> Moments:
 def merge_rows(stacked: Moments) -> Moments:
     """Merge along the first axis. The weights' last axis may have one entry for all columns."""
     weights, means, squares = stacked
-    merged, spread = np.empty((3, means[0].size)), np.empty(means.shape)
+    merged, spread = np.zeros((3, means[0].size)), np.empty(means.shape)
     spread[...] = weights
     _merge(*(readonly(np.ascontiguousarray(a).reshape(len(means), -1)) for a in (spread, means, squares)), *merged)
     weight, mean, squares = merged.reshape(3, *means.shape[1:])
@@ -44,19 +44,22 @@ def merge_rows(stacked: Moments) -> Moments:
 
 @kernel
 def _merge(weights: Array, means: Array, squares: Array, weight: Array, mean: Array, square: Array) -> None:
+    """Fill the last three, which start as zeros. Until the end, `square` holds what makes a constant's mean exact."""
+    for part in range(len(means)):
+        for j in range(len(mean)):
+            weight[j] += weights[part, j]
+    for part in range(len(means)):
+        for j in range(len(mean)):
+            mean[j] += weights[part, j] / (weight[j] if weight[j] > 0 else 1.0) * means[part, j]
+    for part in range(len(means)):
+        for j in range(len(mean)):
+            square[j] += weights[part, j] / (weight[j] if weight[j] > 0 else 1.0) * (means[part, j] - mean[j])
     for j in range(len(mean)):
-        total = centre = drift = deviations = 0.0
-        for part in range(len(means)):
-            total += weights[part, j]
-        divisor = total if total > 0 else 1.0
-        for part in range(len(means)):
-            centre += weights[part, j] / divisor * means[part, j]
-        for part in range(len(means)):  # makes the mean of a constant exact
-            drift += weights[part, j] / divisor * (means[part, j] - centre)
-        for part in range(len(means)):
-            gap = means[part, j] - (centre + drift)
-            deviations += squares[part, j] + weights[part, j] * gap * gap
-        weight[j], mean[j], square[j] = total, centre + drift, deviations
+        mean[j], square[j] = mean[j] + square[j], 0.0
+    for part in range(len(means)):
+        for j in range(len(mean)):
+            gap = means[part, j] - mean[j]
+            square[j] += squares[part, j] + weights[part, j] * gap * gap
 
 
 def column_moments(X: Any, weights: Array | None, n_threads: int) -> Moments:

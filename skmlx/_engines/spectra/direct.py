@@ -18,19 +18,28 @@ from skmlx._runtime.threads import run_chunks
 _WIDE = 256  # columns
 _SLAB = 2048  # rows
 _QR_PANEL = 32
+_MILD_OFFSET = 16  # a squared origin up to this many variances costs four bits, and leaving it in spares a copy
 _CLOSE = 1e-3  # eigenvalues within this ratio keep four digits in float32
 _BLURRED = 1e-10  # an eigenvalue this far below the largest has only a few right digits
 
 
 def scatter_of(X: Any, n_threads: int) -> Scatter:
     """The rows' mean and scatter in one pass, about a typical row."""
-    n, origin = X.shape[0], typical_row_of(X)
-    # float32 squares overflow and underflow early; otherwise they are summed in float64, block by block.
-    if X.dtype == np.float32 and not is_sparse(X):
-        is_safe = 1e-12 < np.abs(rows_at(X, np.arange(0, n, n // 32 + 1)) - origin).max() < 1e12
-        origin = origin.astype(np.float32) if is_safe else origin
     with np.errstate(invalid="ignore", over="ignore"):
+        origin = _origin_for(X)
         return Scatter.about(origin, total(_products_about, X, origin, n_threads))
+
+
+def _origin_for(X: Any) -> Array:
+    """In the type that the products are to have."""
+    (n, d), origin = X.shape, typical_row_of(X)
+    if is_sparse(X) or (d <= _WIDE and X.dtype != np.float32):
+        return origin
+    gaps = rows_at(X, np.arange(0, n, n // 32 + 1)) - origin
+    if d > _WIDE and (origin**2 <= _MILD_OFFSET * np.mean(gaps**2, axis=0)).all():
+        origin = np.zeros(d)
+    # float32 squares overflow and underflow early; otherwise they are summed in float64, block by block.
+    return origin.astype(X.dtype) if 1e-12 < np.abs(gaps).max() < 1e12 else origin
 
 
 def _products_about(X: Any, origin: Array, n_threads: int) -> Array:
@@ -54,21 +63,22 @@ def _products_about(X: Any, origin: Array, n_threads: int) -> Array:
 
 def _wide_products(X: Array, origin: Array, n_threads: int) -> Array:
     """`dense_products` with a column of ones, for matrices so large that the threads must reuse theirs."""
-    n, d = X.shape
+    (n, d), needs_copy = X.shape, bool(origin.any() or origin.dtype != X.dtype or not X.flags.forc)
     height = even_chunk(n, 2 * n // _SLAB)
-    n_slots, products = min(n_threads, -(-n // height)), np.zeros((d + 1, d + 1))
-    slabs, results = np.empty((n_slots, height, d + 1), origin.dtype), np.empty((n_slots, d + 1, d + 1), origin.dtype)
-    slabs[:, :, d] = 1
+    n_slots, products, ones = min(n_threads, -(-n // height)), np.zeros((d + 1, d + 1)), np.ones(height, origin.dtype)
+    slabs, results = (np.empty((n_slots, size, d), origin.dtype) for size in (height * needs_copy, d))
 
-    def multiply(wave: Array, start: int, stop: int) -> Array:
-        rows = slabs[start // height, : stop - start]
+    def multiply(wave: Array, start: int, stop: int) -> tuple[Array, Array]:
+        rows, slot = wave[start:stop], start // height
         with np.errstate(invalid="ignore", over="ignore"):
-            np.subtract(wave[start:stop], origin, out=rows[:, :d])
-            return np.matmul(rows.T, rows, out=results[start // height])
+            rows = np.subtract(rows, origin, out=slabs[slot, : len(rows)]) if needs_copy else rows
+            return np.matmul(rows.T, rows, out=results[slot]), ones[: len(rows)] @ rows
 
     for wave in np.split(X, range(n_slots * height, n, n_slots * height)):
-        for result in run_chunks(multiply, len(wave), height, n_threads, wave):
-            products += result
+        for squares, sums in run_chunks(multiply, len(wave), height, n_threads, wave):
+            products[:d, :d] += squares
+            products[d, :d] += sums
+    products[:, d] = np.append(products[d, :d], n)
     return products
 
 

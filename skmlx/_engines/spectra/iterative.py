@@ -51,17 +51,15 @@ def _cholesky_qr(Y: Array, n_threads: int) -> Array | None:
     The basis may overwrite Y.
     """
     gram = total(_inner, Y, Y, n_threads)
-    gram, limits = gram.astype(np.float64), np.finfo(gram.dtype)
-    lengths = np.sqrt(gram.diagonal())
-    if not np.isfinite(gram).all() or lengths.min() ** 2 < limits.tiny / limits.eps:
+    squares, limits = gram.diagonal(), np.finfo(gram.dtype)
+    upper, failed = scipy.linalg.lapack.dpotrf(gram)
+    if failed or not squares.min() >= limits.tiny / limits.eps:
         return None
-    upper, failed = scipy.linalg.lapack.dpotrf(gram / np.outer(lengths, lengths))
-    if failed:
+    inverse = scipy.linalg.lapack.dtrtri(upper, overwrite_c=True)[0]
+    # About the squared condition number of Y with columns of unit length; NaN if they overflowed.
+    if not np.einsum("i,ij,ij", squares, inverse, inverse) * limits.eps < 1e-2:
         return None
-    inverse = scipy.linalg.lapack.dtrtri(upper)[0]
-    if not np.vdot(inverse, inverse) * limits.eps < 1e-2:
-        return None
-    inverse = (inverse / lengths[:, None]).astype(limits.dtype)
+    inverse = inverse.astype(gram.dtype, copy=False)
     return each(lambda Y: matmul(Y, inverse, n_threads, in_place=True), Y)
 
 

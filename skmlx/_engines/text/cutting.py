@@ -44,15 +44,15 @@ def padded_word_ngrams(documents: Spans, sizes: tuple[int, int]) -> Pieces:
     text, starts, _ = join(found, _SPACE, width=2)
     end = len(text) - SLACK - 1
     edges = character_starts(text[: end + 1])
-    character_bounds = edges.searchsorted(np.append(starts - 1, end))
+    character_bounds = edges.searchsorted(np.concatenate([starts - 1, [end]]))
     grams, bounds = _ngrams(Spans(text, edges[:-1], edges[1:]), character_bounds, sizes, keep_short=True)
     return grams, bounds[word_bounds]
 
 
 def _ngrams(units: Spans, bounds: Array, sizes: tuple[int, int], keep_short: bool) -> Pieces:
     """Runs of consecutive units within each group. With `keep_short`, a group that has none counts as one."""
-    smallest, largest = (min(size, len(units.starts) + 1) for size in sizes)
-    gram_bounds = np.zeros_like(bounds)
+    smallest, largest = min(sizes[0], len(units.starts) + 1), min(sizes[1], len(units.starts) + 1)
+    gram_bounds = np.zeros(len(bounds), np.int64)
     starts, stops = np.empty((2, _count_ngrams(bounds, smallest, largest, keep_short, gram_bounds)), np.int64)
     _list_ngrams(units.starts, units.stops, bounds, smallest, largest, keep_short, starts, stops)
     return Spans(units.text, starts, stops), gram_bounds

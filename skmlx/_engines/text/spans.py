@@ -44,7 +44,7 @@ def bounds_of(items: Sequence[Sized]) -> Array:
 
 
 def character_starts(text: Array) -> Array:
-    return np.flatnonzero(text.view(np.int8) >= -64)  # all but the continuation bytes, 0b10xxxxxx
+    return (text.view(np.int8) >= -64).nonzero()[0]  # all but the continuation bytes, 0b10xxxxxx
 
 
 def pack(strings: Sequence[str]) -> Spans:
