@@ -79,7 +79,7 @@ class TrainingRows(BinnedDataset):
         n_cells = data.columns.size + len(data.row_slots) + cells_per_bin * int(data.features["n_bins"].sum())
         team_size = min(problem.n_threads, 1 + math.isqrt(n_cells // _CELLS_FOR_TWO_THREADS))
         n_trees = len(problem.loss_parameters)
-        n_growers = min(problem.n_threads, n_trees)
+        n_growers = min(problem.n_threads, n_trees, 1 + n_trees * n_cells // (2 * _CELLS_FOR_TWO_THREADS))
         is_small = n_cells <= _MOST_CELLS_FOR_ONE_THREAD and 16 * 16 * n_slots(data) * n_growers <= HISTOGRAM_BUDGET
         if is_small and n_growers > 1 and n_trees / -(-n_trees // n_growers) >= 0.6 * team_size:
             team_size = 1

@@ -10,7 +10,7 @@ from skmlx._runtime.jit import Array, helper, kernel
 from skmlx._runtime.threads import run_chunks
 
 SAMPLE_ROWS = 200_000
-_CELLS_PER_TASK = 2**17
+_CELLS_PER_TASK = 2**15
 _HEAVY = 8  # a value with this many bins' worth of rows gets a bin of its own
 _RARE, _FEWEST_SHARES = 0.15, 8
 

@@ -13,7 +13,7 @@ from skmlx._math.losses import PINBALL
 from skmlx._runtime.jit import Array, kernel
 from skmlx._runtime.threads import run_chunks
 
-_ROWS_WORTH_A_THREAD = 10_000
+_ROWS_WORTH_A_THREAD = 25_000
 
 
 @kernel

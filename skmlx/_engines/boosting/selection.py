@@ -19,36 +19,43 @@ class Groups(NamedTuple):
     start: Array  # int64 (n_groups + 1,)
 
 
-@helper
-def _move_below_first(values: Array, weights: Array, limit: float) -> tuple[int, float]:
-    """Reorder both arrays so that values below `limit` come first. Returns their number and weight."""
-    n_below, weight_below = 0, 0.0
+@helper(reorder=True)
+def _weigh(values: Array, weights: Array, pivot: float) -> tuple[float, float]:
+    """The weight below the pivot, and at it."""
+    below = equal = 0.0
     for i in range(len(values)):
-        value, weight = values[i], weights[i]
-        values[i], weights[i] = values[n_below], weights[n_below]
-        values[n_below], weights[n_below] = value, weight
-        n_below += value < limit
-        weight_below += weight * (value < limit)
-    return n_below, weight_below
+        below += weights[i] * (values[i] < pivot)
+        equal += weights[i] * (values[i] == pivot)
+    return below, equal
+
+
+@helper
+def _keep_side(values: Array, weights: Array, pivot: float, sign: float) -> int:
+    """Copy the values above the pivot to the front, or with a `sign` of -1 those below, and return how many."""
+    n_kept = 0
+    for i in range(len(values)):
+        value = values[i]
+        values[np.uint64(n_kept)], weights[np.uint64(n_kept)] = value, weights[i]
+        n_kept += sign * value > sign * pivot
+    return n_kept
 
 
 @helper
 def _quickselect(values: Array, weights: Array, wanted: float, slack: float) -> float:
-    low, high, above = 0, len(values), np.inf
+    n_left, above = len(values), np.inf
     while True:
-        pivot = values[(low + high) >> 1]
+        pivot = values[n_left >> 1]
         if not math.isfinite(pivot):  # the fit has diverged, which the driver reports
             return pivot
-        n_below, weight_below = _move_below_first(values[low:high], weights[low:high], pivot)
-        if n_below and weight_below >= wanted - slack:
-            high, above = low + n_below, pivot
+        below, equal = _weigh(values[:n_left], weights, pivot)
+        is_lower = (below > 0) & (below >= wanted - slack)
+        n_left = _keep_side(values[:n_left], weights, pivot, -1.0 if is_lower else 1.0)
+        if is_lower:
+            above = pivot
             continue
-        low += n_below
-        n_equal, weight_equal = _move_below_first(values[low:high], weights[low:high], np.nextafter(pivot, np.inf))
-        low += n_equal
-        wanted -= weight_below + weight_equal
-        if wanted <= slack or low == high:
-            for i in range(low, high):
+        wanted -= below + equal
+        if wanted <= slack or n_left == 0:
+            for i in range(n_left):
                 above = min(above, values[i])
             return pivot / 2 + above / 2 if wanted >= -slack and above < np.inf else pivot
 
@@ -116,7 +123,7 @@ def _narrow_down(groups: Remote, n_groups: int, level: float) -> Array:
 
 
 def quantiles(groups: Groups | Remote, n_groups: int, level: float) -> Array:
-    """NaN for an empty group. Local groups are reordered in place."""
+    """NaN for an empty group. Local groups are used up."""
     if isinstance(groups, Remote):
         return _narrow_down(groups, n_groups, level)
     _select(groups, float(level), found := np.full(n_groups, np.nan))
