@@ -1,7 +1,6 @@
 """Hierarchical clustering from the bottom up."""
 
 import warnings
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,10 @@ from scipy.spatial.distance import cdist
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_memory
 
-from skmlx._base.estimator import N_JOBS, Estimator, all_or_nothing
+from skmlx._base.estimator import COUNT, N_JOBS, NON_NEGATIVE, Estimator, all_or_nothing
 from skmlx._base.inputs import check_features, check_matrix
 from skmlx._base.memory import require_memory
-from skmlx._base.sklearn_private import HasMethods, Interval, StrOptions, fit_context
+from skmlx._base.sklearn_private import HasMethods, StrOptions, fit_context
 from skmlx._engines.distances.underflow import refuse_underflow
 from skmlx._engines.hierarchy.centroids import centroid_linkage
 from skmlx._engines.hierarchy.graph import bridges, edges_of, graph_linkage
@@ -83,13 +82,13 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
     """
 
     _parameter_constraints: dict[str, Any] = {
-        "n_clusters": [Interval(Integral, 1, None, closed="left"), None],
+        "n_clusters": [COUNT, None],
         "metric": [StrOptions(_METRICS), callable],
         "memory": [str, HasMethods("cache"), None],
         "connectivity": ["array-like", "sparse matrix", callable, None],
         "compute_full_tree": [StrOptions({"auto"}), "boolean"],
         "linkage": [StrOptions({"complete", "average", "single", *_LINKAGES_OF_MEANS})],
-        "distance_threshold": [Interval(Real, 0, None, closed="left"), None],
+        "distance_threshold": [NON_NEGATIVE, None],
         "compute_distances": ["boolean"],
         "n_jobs": N_JOBS,
     }
@@ -129,7 +128,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         ends_early = self._ends_early(n_rows)
         n_merges = n_rows - (self.n_clusters_ if ends_early else 1)
         self.labels_, self.children_ = cut(children, self.n_clusters_, ends_early), children[:n_merges]
-        self.__dict__.pop("distances_", None)
+        self._forget("distances_")
         if self.compute_distances or self.distance_threshold is not None:
             self.distances_ = distances[:n_merges]
         return self

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from skmlx._base.estimator import N_JOBS, Estimator
+from skmlx._base.estimator import N_JOBS, NON_NEGATIVE, POSITIVE, Estimator
 from skmlx._base.inputs import check_features, check_matrix
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
@@ -89,11 +89,11 @@ class BaseKernelSVM(SharingMixin, Estimator):
         "C": [Interval(Real, 0, None, closed="right")],
         "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid", "precomputed"}), callable],
         "degree": [Interval(Integral, 0, None, closed="left")],
-        "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
+        "gamma": [StrOptions({"scale", "auto"}), NON_NEGATIVE],
         "coef0": [Interval(Real, None, None, closed="neither")],
-        "tol": [Interval(Real, 0, None, closed="neither")],
+        "tol": [POSITIVE],
         "shrinking": ["boolean"],
-        "cache_size": [Interval(Real, 0, None, closed="neither")],
+        "cache_size": [POSITIVE],
         "max_iter": [Interval(Integral, -1, None, closed="left")],
         "verbose": ["verbose"],
         "n_jobs": N_JOBS,

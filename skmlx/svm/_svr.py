@@ -1,14 +1,13 @@
 """Support vector regression."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from skmlx._base.estimator import all_or_nothing
+from skmlx._base.estimator import NON_NEGATIVE, all_or_nothing
 from skmlx._base.inputs import check_target, check_weights
-from skmlx._base.sklearn_private import Interval, fit_context
+from skmlx._base.sklearn_private import fit_context
 from skmlx._engines.kernels.decomposition import Solution
 from skmlx._runtime.jit import Array
 from skmlx.svm._kernel_base import KERNEL_ATTRIBUTES, KERNEL_PARAMETERS, BaseKernelSVM
@@ -38,9 +37,7 @@ class SVR(RegressorMixin, BaseKernelSVM):
     {KERNEL_ATTRIBUTES}
     """
 
-    _parameter_constraints = BaseKernelSVM._parameter_constraints | {
-        "epsilon": [Interval(Real, 0, None, closed="left")]
-    }
+    _parameter_constraints = BaseKernelSVM._parameter_constraints | {"epsilon": [NON_NEGATIVE]}
 
     def __init__(
         self,

@@ -18,7 +18,7 @@ _AHEAD = 16
 
 @inline
 def _add(histogram: Array, slot: Any, pair: Any) -> None:
-    simd.store(histogram, 2 * slot, simd.load(histogram, 2 * slot, 2) + pair)
+    simd.add_to(histogram, 2 * slot, pair)
 
 
 @inline

@@ -17,7 +17,6 @@ from skmlx._runtime.jit import Array, inline, kernel
 
 LANES = 8
 _LEAST_CURVATURE = 1e-12
-_LANE_NUMBERS = np.arange(LANES, dtype=np.float64)
 
 
 class Variables(NamedTuple):
@@ -60,7 +59,7 @@ def _keep_best(values: Any, first: int, best: Any, starts: Any) -> tuple[Any, An
 
 @inline
 def _winner(best: Any, starts: Any) -> tuple[float, int]:
-    top, places = simd.max_lanes(best), starts + simd.load(_LANE_NUMBERS, 0, LANES)
+    top, places = simd.max_lanes(best), starts + simd.lane_numbers(np.float64, LANES)
     return top, int(simd.max_lanes(simd.where(best == simd.splat(top, LANES), places, simd.splat(0.0, LANES))))
 
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, metadata_routing
 
-from skmlx._base.estimator import N_JOBS
+from skmlx._base.estimator import COUNT, N_JOBS
 from skmlx._base.inputs import check_matrix
 from skmlx._base.sklearn_private import HasMethods, Interval, RealNotInt, StrOptions, fit_context
 from skmlx._base.sparse_output import csr_from
@@ -26,7 +26,7 @@ from skmlx.feature_extraction.text._analysis import WORD_PATTERN, BaseAnalyzer, 
 from skmlx.feature_extraction.text._vocabulary import VocabularyMixin, terms_by_column
 
 _SHORT = 256  # characters
-_DOCUMENT_COUNT = [Interval(RealNotInt, 0, 1, closed="both"), Interval(Integral, 1, None, closed="left")]
+_DOCUMENT_COUNT = [Interval(RealNotInt, 0, 1, closed="both"), COUNT]
 
 
 class CountVectorizer(VocabularyMixin, BaseAnalyzer):
@@ -96,7 +96,7 @@ class CountVectorizer(VocabularyMixin, BaseAnalyzer):
         "analyzer": [StrOptions({"word", "char", "char_wb"}), callable],
         "max_df": _DOCUMENT_COUNT,
         "min_df": _DOCUMENT_COUNT,
-        "max_features": [Interval(Integral, 1, None, closed="left"), None],
+        "max_features": [COUNT, None],
         "vocabulary": [Mapping, HasMethods("__iter__"), None],
         "binary": ["boolean"],
         "dtype": "no_validation",
