@@ -4,7 +4,6 @@ import itertools
 import math
 import warnings
 from collections.abc import Iterator
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -14,13 +13,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from skmlx._base.device import check_device_features, like_input, on_host, uses_gpu
-from skmlx._base.estimator import DEVICE, N_JOBS, Estimator, all_or_nothing
+from skmlx._base.estimator import COUNT, DEVICE, N_JOBS, NON_NEGATIVE, Estimator, all_or_nothing
 from skmlx._base.inputs import check_features, check_matrix, check_weights, require_finite, weighted_rows
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
 from skmlx._base.ranges import SUSPECT_VARIANCE, all_finite, finite_result
 from skmlx._base.seeds import borrowed_generator
-from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
+from skmlx._base.sklearn_private import StrOptions, fit_context
 from skmlx._engines.distances.underflow import refuse_underflow
 from skmlx._engines.kmeans.draws import distinct_rows
 from skmlx._engines.kmeans.lloyd import Lloyd, inertia
@@ -110,11 +109,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     _fits_remote_rows = True
     _parameter_constraints: dict[str, Any] = {
-        "n_clusters": [Interval(Integral, 1, None, closed="left")],
+        "n_clusters": [COUNT],
         "init": [StrOptions({"k-means++", "random"}), callable, "array-like"],
-        "n_init": [StrOptions({"auto"}), Interval(Integral, 1, None, closed="left")],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
-        "tol": [Interval(Real, 0, None, closed="left")],
+        "n_init": [StrOptions({"auto"}), COUNT],
+        "max_iter": [COUNT],
+        "tol": [NON_NEGATIVE],
         "verbose": ["verbose"],
         "random_state": ["random_state"],
         "copy_x": ["boolean"],
