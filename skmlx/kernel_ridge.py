@@ -101,18 +101,19 @@ class KernelRidge(SharingMixin, MultiOutputMixin, RegressorMixin, Estimator):
         targets = roots * y.reshape(n_rows, -1)
         alphas = self._alphas(targets.shape[1])
         self._drop_cached()
-        self.X_fit_, self._slopes = X if self.kernel == "precomputed" else X.copy(), None
+        self.X_fit_, self._slopes, prepared = X if self.kernel == "precomputed" else X.copy(), None, None
         if self.kernel == "linear" and alphas.all() and 4 * n_features < n_rows and not is_better_sparse(X):
             solution, slopes = solve_linear(roots * dense(X), alphas, targets)
             self._slopes = slopes.reshape(n_features, *y.shape[1:])
         else:
             purpose = f"The kernel matrix of {n_rows:,} rows"
             require_memory(8 * n_rows**2, purpose, "Use SVR, Nystroem features with Ridge, or fewer rows.")
-            new_matrix = functools.partial(self._matrix, None if weights is None else roots)
+            prepared = None if self.kernel == "precomputed" else self._function_and_points()
+            new_matrix = functools.partial(self._matrix, prepared, None if weights is None else roots)
             solution = solve_in_place(self._copier(new_matrix) or new_matrix, alphas, targets)
         self.dual_coef_ = finite_result(self, roots * solution).reshape(y.shape)
-        if self.kernel != "precomputed" and self._slopes is None:
-            self._expansion()
+        if prepared:
+            self._expansion(prepared)
         return self
 
     def _sharing(self) -> Sharing:
@@ -146,21 +147,21 @@ class KernelRidge(SharingMixin, MultiOutputMixin, RegressorMixin, Estimator):
     def _threads(self) -> int:
         return 1 if callable(self.kernel) else thread_count(self.n_jobs)
 
-    def _matrix(self, roots: Array | None, lower_only: bool) -> Array:
-        if self.kernel == "precomputed":
+    def _matrix(self, prepared: tuple[Kernel, Any] | None, roots: Array | None, lower_only: bool) -> Array:
+        if prepared is None:
             matrix = np.empty(self.X_fit_.shape)
             for start in range(0, len(matrix), 256):
                 matrix[start : start + 256] = dense(self.X_fit_[start : start + 256])
         else:
-            matrix = gram_matrix(*self._function_and_points(), self._threads(), lower_only)
+            matrix = gram_matrix(*prepared, self._threads(), lower_only)
         if roots is not None:
             matrix *= roots
             matrix *= roots.T
         return matrix
 
-    def _expansion(self) -> Expansion:
+    def _expansion(self, prepared: tuple[Kernel, Any] | None = None) -> Expansion:
         if getattr(self, "_cached_weights", None) is not self.dual_coef_:
-            self._cached_expansion = Expansion(*self._function_and_points(), self.dual_coef_)
+            self._cached_expansion = Expansion(*(prepared or self._function_and_points()), self.dual_coef_)
             self._cached_weights = self.dual_coef_
         return self._cached_expansion
 
