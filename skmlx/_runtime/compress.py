@@ -25,8 +25,3 @@ def compress(typing: Any, vector: Any, mask: Any) -> Any:
         return moved
 
     return vector(vector, types.int64), codegen
-
-
-@intrinsic
-def count_ones(typing: Any, bits: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])

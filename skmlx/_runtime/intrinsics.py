@@ -108,6 +108,25 @@ def leading_zeros(typing: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def count_ones(typing: Any, bits: Any) -> Any:
+    return types.int64(types.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def copy_items(typing: Any, target: Any, target_start: Any, source: Any, source_start: Any, count: Any) -> Any:
+    """Copy between runs of one type that do not overlap. A loop takes far longer to compile, above all for records."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        into, origin = (
+            element_address(context, builder, target, *args[:2]),
+            element_address(context, builder, source, *args[2:4]),
+        )
+        cgutils.raw_memcpy(builder, into, origin, args[4], context.get_abi_sizeof(context.get_data_type(source.dtype)))
+
+    return types.void(target.copy(dtype=source.dtype), types.intp, source, types.intp, types.intp), codegen
+
+
+@intrinsic
 def select(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """A choice between two numbers that stays a conditional move, for conditions that cannot be predicted."""
     result = typing.unify_types(types.unliteral(if_true), types.unliteral(if_false))

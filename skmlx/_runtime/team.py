@@ -1,6 +1,6 @@
 """Phases of tasks inside one compiled call, for work too fine to dispatch from Python.
 
-Every worker of a `run_team` job runs the same loop, and whoever finishes a phase plans the next:
+Every worker of a team runs the same loop, and whoever finishes a phase plans the next:
 
     task = claim(board)
     while task >= 0:
@@ -12,21 +12,33 @@ Every worker of a `run_team` job runs the same loop, and whoever finishes a phas
 Nobody waits for a particular thread, only for tasks that were claimed.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from skmlx._runtime.intrinsics import atomic_add, atomic_load, atomic_store, compare_and_swap, yield_core
 from skmlx._runtime.jit import Array, helper, inline
+from skmlx._runtime.threads import run_team
 
 # Counters run on from phase to phase, and those that different threads write are a cache line apart.
 _CLAIMED, _FINISHED, _PUBLISHED, _PHASE_START, _CLOSED = 0, 16, 32, 33, 34
 _SPINS_BEFORE_YIELD = 2000
 
 
-def new_board(n_tasks: int) -> Array:
-    """A board whose first phase has `n_tasks` tasks, at least one."""
+def run(work: Callable[[Array, int], object], n_tasks: int, n_threads: int) -> None:
+    """Call `work(board, worker)` on a team, whose first phase has `n_tasks` tasks, at least one."""
     board = np.zeros(48, np.int64)
     board[_PUBLISHED] = n_tasks
-    return board
+
+    def work_or_close(worker: int) -> None:
+        try:
+            work(board, worker)
+        except BaseException:  # the others would wait for its task for ever
+            board[_CLOSED] = True
+            board[_PUBLISHED] = 2**62
+            raise
+
+    run_team(work_or_close, n_threads)
 
 
 @helper

@@ -2,9 +2,17 @@ import numpy as np
 import pytest
 
 from skmlx._runtime import simd, team
-from skmlx._runtime.intrinsics import leading_zeros, prefetch, prefetch_once, select, trailing_zeros
+from skmlx._runtime.compress import compress
+from skmlx._runtime.intrinsics import (
+    copy_items,
+    count_ones,
+    leading_zeros,
+    prefetch,
+    prefetch_once,
+    select,
+    trailing_zeros,
+)
 from skmlx._runtime.jit import kernel
-from skmlx._runtime.threads import run_team
 
 
 @kernel
@@ -56,6 +64,20 @@ def test_conversions_and_bits():
 
 
 @kernel
+def keep_chosen(values, mask, spare, out):
+    simd.store(spare, 0, compress(simd.load(values, 0, 8), mask))
+    copy_items(out, 1, spare, 0, count_ones(mask))
+
+
+def test_every_choice_of_lanes_is_kept_in_order():
+    values = np.arange(10, 18, dtype=np.uint32)
+    for mask in range(256):
+        keep_chosen(values, mask, np.empty_like(values), out := np.zeros(10, np.uint32))
+        chosen = [value for lane, value in enumerate(values) if mask >> lane & 1]
+        assert out.tolist() == [0, *chosen, *[0] * (9 - len(chosen))]
+
+
+@kernel
 def pascal_triangle(board, table, row):
     column = team.claim(board)
     while column >= 0:
@@ -68,7 +90,7 @@ def pascal_triangle(board, table, row):
 
 @pytest.mark.parametrize("n_threads", [1, 2, 5])
 def test_a_phase_sees_all_of_the_one_before(n_threads):
-    board, table, row = team.new_board(2), np.zeros((60, 61), np.int64), np.array([1])
+    table, row = np.zeros((60, 61), np.int64), np.array([1])
     table[0, 1] = 1
-    run_team(lambda worker: pascal_triangle(board, table, row), n_threads)
+    team.run(lambda board, worker: pascal_triangle(board, table, row), 2, n_threads)
     assert table.sum(axis=1).tolist() == [2**n for n in range(60)]

@@ -9,6 +9,7 @@ from skmlx._engines.boosting.records import GIVEN, Record
 from skmlx._math.elementary import bits_of, exp, float_from, log
 from skmlx._math.losses import LOGISTIC, SOFTMAX, SQUARED, loss_value
 from skmlx._runtime.jit import Array, helper, inline, kernel
+from skmlx._runtime.on_demand import on_demand
 
 CHUNK = 4096
 
@@ -59,6 +60,16 @@ def _fill(
     chunk.abs_gradient, chunk.hessian, chunk.n_sampled = total_gradient, total_hessian, len(raw)
 
 
+@on_demand
+def _fill_other(
+    rules: Record, y: Array, raw: Array, log_sums: Array, weights: Array, pairs: Array, chunk: Record
+) -> None:
+    if rules.loss_kind == SOFTMAX:
+        _fill(SOFTMAX, rules, y, raw, log_sums, weights, pairs, chunk)
+    else:
+        _fill(rules.loss_kind, rules, y, raw, raw, weights, pairs, chunk)
+
+
 @helper
 def compute_derivatives(
     rules: Record, targets: Targets, all_pairs: Array, start: int, stop: int, chunk: Record
@@ -69,14 +80,12 @@ def compute_derivatives(
         targets.y[0 if kind == SOFTMAX else rules.output, start:stop],
         targets.weights[_first_weight(targets, start) :],
     )
-    if kind == SOFTMAX:  # with a constant loss, the loop vectorises
-        _fill(SOFTMAX, rules, y, raw, targets.log_sums[start:stop], weights, pairs, chunk)
-    elif kind == LOGISTIC:
+    if kind == LOGISTIC:  # with a constant loss, the loop vectorises
         _fill(LOGISTIC, rules, y, raw, raw, weights, pairs, chunk)
     elif kind == SQUARED:
         _fill(SQUARED, rules, y, raw, raw, weights, pairs, chunk)
     else:
-        _fill(kind, rules, y, raw, raw, weights, pairs, chunk)
+        _fill_other(rules, y, raw, targets.log_sums[start:stop], weights, pairs, chunk)
     if rules.row_share < 1:
         key, share, n_sampled = rules.key, rules.row_share, 0
         for position in range(rules.first_row + start, rules.first_row + stop):

@@ -32,7 +32,6 @@ from skmlx._math.losses import ABSOLUTE, PINBALL
 from skmlx._runtime import team
 from skmlx._runtime.intrinsics import atomic_store
 from skmlx._runtime.jit import Array, helper, kernel
-from skmlx._runtime.threads import run_team
 
 _EFFORT_PER_CALL = 2**28  # in histogram additions; Python then gets its turn, to notice Ctrl-C
 _NEED_ROWS = 1 << QUANTISE | 1 << HISTOGRAMS | 1 << UPDATE  # a worker divides its rows when it next needs them
@@ -201,8 +200,8 @@ class Grower:
 
     def advance(self) -> None:
         """Run until the trees are done, or the next pause."""
-        self._state["effort"], board = 0, team.new_board(self._state["n_tasks"])
-        run_team(lambda worker: _grow(board, *self._arguments, self._scratch[worker]), len(self._scratch))
+        self._state["effort"], scratch = 0, self._scratch
+        team.run(lambda board, i: _grow(board, *self._arguments, scratch[i]), self._state["n_tasks"], len(scratch))
 
     def tree(self) -> GrownTree:
         """A view of the tree so far."""

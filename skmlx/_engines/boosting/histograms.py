@@ -9,6 +9,7 @@ from skmlx._engines.boosting.lanes import BYTE_STRIDE
 from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import prefetch
 from skmlx._runtime.jit import Array, helper, inline
+from skmlx._runtime.on_demand import on_demand
 
 BLOCK = 1024  # rows gathered at a time
 _WORDS = 2 * BLOCK + 8  # in scratch, their derivatives come first and then four words each
@@ -41,13 +42,13 @@ def clear(histogram: Array, start: int, stop: int) -> None:
         slots[i] = 0
 
 
-@helper
+@on_demand
 def _share_out(lanes: Array, code_slots: Array, index: int, histogram: Array) -> None:
     """Build the histograms of a shared lane's features from the lane's own."""
     lane, following = lanes[index], lanes[index + 1]
     clear(histogram, lane.first_slot, following.first_slot)
     sums, n_features = histogram[2 * index * BYTE_STRIDE :], following.first_feature - lane.first_feature
-    for code in range(lane.n_codes if n_features > 1 else 0):
+    for code in range(lane.n_codes):
         if sums[2 * code + 1]:
             pair, slots = simd.load(sums, 2 * code, 2), code_slots[lane.first_entry + code * n_features :]
             for j in range(n_features):
@@ -107,10 +108,11 @@ def add_bytes(
     else:
         _add_wide(data.words, pairs, rows, first, last, histogram, scratch)
     for lane in range(first, last):
-        _share_out(data.lanes, data.code_slots, lane, histogram)
+        if data.lanes[lane + 1].first_feature > data.lanes[lane].first_feature + 1:
+            _share_out(data.lanes, data.code_slots, lane, histogram)
 
 
-@helper
+@on_demand
 def add_entries(data: BinnedRows, pairs: Array, rows: Array, last: int, histogram: Array) -> None:
     """Build the histograms of the entry features before position `last`, short of the rows that are not stored.
 

@@ -9,8 +9,10 @@ from skmlx._engines.boosting.formulas import goes_right
 from skmlx._engines.boosting.ordering import lower_bound
 from skmlx._engines.boosting.records import GrownTree, Record
 from skmlx._runtime import simd
-from skmlx._runtime.compress import compress, count_ones
+from skmlx._runtime.compress import compress
+from skmlx._runtime.intrinsics import copy_items, count_ones
 from skmlx._runtime.jit import Array, helper, inline, kernel
+from skmlx._runtime.on_demand import on_demand
 
 CHUNK = 8192  # the most rows divided at a time
 _WINDOW = 2**17  # rows whose sides are marked at a time, a bit each
@@ -105,10 +107,8 @@ def divide(data: BinnedRows, split: Record, bits: Array, rows: Array, scratch: A
 
 @helper
 def collect(scratch: Array, left: Array, right: Array) -> None:
-    for i in range(len(left)):
-        left[i] = scratch[i]
-    for i in range(len(right)):
-        right[i] = scratch[_RIGHT + i]
+    copy_items(left, 0, scratch, 0, len(left))
+    copy_items(right, 0, scratch, _RIGHT, len(right))
 
 
 @helper
@@ -132,10 +132,9 @@ def route(data: BinnedRows, tree: GrownTree, learning_rate: float, raw: Array, a
     """Add the tree's values to `raw` for ascending rows that it was not grown on."""
     on_way, stack = scratch[_ON_WAY:], scratch[_STACK:]
     for first in range(0, len(all_rows), CHUNK):
-        chunk = all_rows[first : first + CHUNK]
-        for i in range(len(chunk)):
-            on_way[i] = chunk[i]
-        stack[0], stack[1], stack[2], top = 0, 0, len(chunk), 3
+        n_rows = min(CHUNK, len(all_rows) - first)
+        copy_items(on_way, 0, all_rows, first, n_rows)
+        stack[0], stack[1], stack[2], top = 0, 0, n_rows, 3
         while top:
             top -= 3
             index, start, stop = np.int64(stack[top]), np.int64(stack[top + 1]), np.int64(stack[top + 2])
@@ -151,9 +150,15 @@ def route(data: BinnedRows, tree: GrownTree, learning_rate: float, raw: Array, a
                     top += 3
 
 
+@on_demand
+def _add_to_left_out(data: BinnedRows, tree: GrownTree, rows: Array, raw: Array, scratch: Array) -> None:
+    route(data, tree, tree.rules[0].learning_rate, raw, rows, scratch)
+
+
 @helper
 def add_tree(data: BinnedRows, tree: GrownTree, rows: Array, raw: Array, start: int, stop: int, scratch: Array) -> None:
     """Add a tree that was just grown in the buffers `rows` to `raw[start:stop]`, for sampled rows and the others."""
-    learning_rate, left_out = tree.rules[0].learning_rate, rows[0, tree.nodes[0].stop :]
-    _add_leaf_values(tree.nodes, rows, learning_rate, raw, start, stop)
-    route(data, tree, learning_rate, raw, left_out[lower_bound(left_out, start) : lower_bound(left_out, stop)], scratch)
+    _add_leaf_values(tree.nodes, rows, tree.rules[0].learning_rate, raw, start, stop)
+    left_out = rows[0, tree.nodes[0].stop :]
+    if len(left_out):
+        _add_to_left_out(data, tree, left_out[lower_bound(left_out, start) : lower_bound(left_out, stop)], raw, scratch)

@@ -17,6 +17,7 @@ from skmlx._engines.boosting.selection import Groups
 from skmlx._engines.boosting.workspace import CHUNK_TOTALS, UPDATE_CHUNK, Scratch, make_scratch, n_slots
 from skmlx._math.indices import joined_ranges
 from skmlx._runtime.alignment import aligned_empty
+from skmlx._runtime.intrinsics import copy_items
 from skmlx._runtime.jit import Array, helper, kernel
 
 ROOT = -1  # in place of a parent
@@ -65,9 +66,7 @@ def _middle(data: BinnedRows, tree: GrownTree, own: _Rows, index: int, scratch: 
                 scratch, children[middle : middle + n_left], own.rows[_SPARE, n_right : n_right + len(chunk) - n_left]
             )
             middle, n_right = middle + n_left, n_right + len(chunk) - n_left
-        right, waiting = children[middle : node.stop], own.rows[_SPARE]
-        for i in range(len(right)):
-            right[i] = waiting[i]
+        copy_items(children, middle, own.rows[_SPARE], 0, n_right)
         own.middles[index] = middle
     return own.middles[index]
 

@@ -30,6 +30,7 @@ from skmlx._engines.boosting.workspace import (
     UPDATE_CHUNK,
     Workspace,
 )
+from skmlx._runtime.intrinsics import copy_items
 from skmlx._runtime.jit import Array, helper, inline
 
 WAITING, FREE, PIECES = 0, 1, 2  # the rows of `queues`
@@ -204,7 +205,7 @@ def _gather_outcomes(work: Workspace, features: Array) -> None:
                 found = work.outcomes[other]
                 if beats(found.score, found.rank, work.outcomes[best].score, work.outcomes[best].rank):
                     best = other
-            work.splits[index] = work.outcomes[best]
+            copy_items(work.splits, index, work.outcomes, best, 1)
             _settle(work, features, index)
     for i in range(state.n_pieces):
         _release(state, work.queues, work.queues[PIECES, i])

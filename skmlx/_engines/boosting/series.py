@@ -7,6 +7,7 @@ import numpy as np
 
 from skmlx._engines.boosting.records import GrownTree, copy_of
 from skmlx._engines.boosting.workspace import DERIVATIVES, Workspace
+from skmlx._runtime.intrinsics import copy_items
 from skmlx._runtime.jit import Array, helper
 
 _NODES = 4096  # room for these, or for one tree
@@ -40,14 +41,14 @@ def move_on(work: Workspace, series: Series) -> None:
     state = work.state[0]
     index = state.n_grown
     first_node, first_word = series.starts[index, 0], series.starts[index, 1]
-    for i in range(state.n_nodes):
-        series.nodes[first_node + i], series.splits[first_node + i] = work.nodes[i], work.splits[i]
-    for i in range(state.n_words):
-        series.bits[first_word + i] = work.bits[i]
+    copy_items(series.nodes, first_node, work.nodes, 0, state.n_nodes)
+    copy_items(series.splits, first_node, work.splits, 0, state.n_nodes)
+    copy_items(series.bits, first_word, work.bits, 0, state.n_words)
+    copy_items(series.rules, index, work.rules, 0, 1)
     series.starts[index + 1, 0], series.starts[index + 1, 1] = first_node + state.n_nodes, first_word + state.n_words
-    series.rules[index], state.n_grown = work.rules[0], index + 1
+    state.n_grown += 1
     if state.n_grown < state.n_ordered:
-        work.rules[0] = series.rules[index + 1]
+        copy_items(work.rules, 0, series.rules, state.n_grown, 1)
         state.phase, state.n_tasks = DERIVATIVES, len(work.chunks)
 
 

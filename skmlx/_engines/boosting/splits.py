@@ -19,6 +19,7 @@ from skmlx._math.elementary import ROUNDER, bits_of
 from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import trailing_zeros
 from skmlx._runtime.jit import Array, helper, inline
+from skmlx._runtime.on_demand import on_demand
 
 _SLACK = 1 - 1e-9  # a bound and the score under it round differently
 _CUT_OF_LANE = (0, 2, 1, 3)  # the order in which one instruction parts gradients from masses
@@ -125,7 +126,7 @@ def last_bin_on_left(feature: Record, bins: Array, split: Record) -> int:
     return bin_
 
 
-@helper
+@on_demand
 def search_categories(
     rules: Record, node: Record, feature: Record, bins: Array, best: Record, scratch: Array, bounds: Array
 ) -> bool:
