@@ -10,11 +10,8 @@ from skmlx._engines.hierarchy.merges import WORK_PER_CALL, record
 from skmlx._engines.hierarchy.space import Space, require_finite
 from skmlx._math.distances import Formula, finish
 from skmlx._math.indices import padded
-from skmlx._runtime import simd
+from skmlx._runtime import simd, team
 from skmlx._runtime.jit import Array, helper, inline, kernel
-from skmlx._runtime.team import claim, new_board, publish
-from skmlx._runtime.team import finish as finish_task
-from skmlx._runtime.threads import run_team
 
 _WIDTH = 4 * LANES
 _LEAST_TASK = 2**15  # numbers
@@ -98,17 +95,17 @@ def _grow(
     n_tasks: int, totals: Array,
 ) -> None:  # fmt: skip
     """One worker's part in extending `path` from step `steps[0]` to `steps[1]`."""
-    task = claim(board)
+    task = team.claim(board)
     while task >= 0:
         step = steps[0]
         count = len(lengths) - step
         n_panels = (count - 1) // _WIDTH + 1
         _approach(formula, X, path[step], outside, totals, n_panels * task // n_tasks, n_panels * (task + 1) // n_tasks)
-        if finish_task(board):
+        if team.finish(board):
             path[step + 1], lengths[step] = _take_nearest(outside, count)
             steps[0] += 1
-            publish(board, n_tasks if steps[0] < steps[1] else 0)
-        task = claim(board)
+            team.publish(board, n_tasks if steps[0] < steps[1] else 0)
+        task = team.claim(board)
 
 
 def _compiled_path(X: Array, metric: Metric, path: Array, lengths: Array, n_threads: int) -> None:
@@ -120,8 +117,8 @@ def _compiled_path(X: Array, metric: Metric, path: Array, lengths: Array, n_thre
 
     def extend(start: int, stop: int) -> None:
         n_tasks = min(n_threads, 1 + (n_edges - start) * (n_features + 2) // _LEAST_TASK)
-        shared = metric.formula, X, outside, path, lengths, np.array([start, stop]), new_board(n_tasks), n_tasks
-        run_team(lambda _: _grow(*shared, np.empty(_WIDTH)), n_tasks)
+        shared = metric.formula, X, outside, path, lengths, np.array([start, stop])
+        team.run(lambda board, _: _grow(*shared, board, n_tasks, np.empty(_WIDTH)), n_tasks, n_tasks)
 
     n_steps = 1 + WORK_PER_CALL // X.size
     for start in range(0, n_edges, n_steps):

@@ -18,9 +18,8 @@ from skmlx._engines.perceptron.state import (
     unpack,
 )
 from skmlx._math.rows import Csr, as_rows
+from skmlx._runtime import team
 from skmlx._runtime.jit import Array, readonly
-from skmlx._runtime.team import new_board
-from skmlx._runtime.threads import run_team
 
 _WORK_PER_CALL = 2**30  # multiplications between chances for Ctrl-C
 
@@ -52,9 +51,9 @@ class Trainer:
         self._space.position[N_STEPS] = count
 
     def _run(self, optimiser: Optimiser, order: Array) -> None:
-        self._space.position[FIRST_ROW], board = 0, new_board(1)
-        arguments = self._examples, self.network, optimiser, self._space, order, board
-        run_team(lambda _: run_batches(*arguments), self._n_threads)
+        self._space.position[FIRST_ROW] = 0
+        arguments = self._examples, self.network, optimiser, self._space, order
+        team.run(lambda board, _: run_batches(*arguments, board), 1, self._n_threads)
 
     def _total_loss(self, optimiser: Optimiser, order: Array) -> float:
         batch_size, self._space.totals[TOTAL_LOSS] = self._space.batch_size, 0
