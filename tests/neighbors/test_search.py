@@ -182,6 +182,11 @@ def test_auto_follows_the_intrinsic_dimension(rng):
         assert type(choice.Chooser(EUCLIDEAN, rows, "auto", 30, 1).index_for(1, 5, 1)) is kind
 
 
+def test_a_tree_that_prunes_little_still_serves_single_queries(rng):
+    chooser = choice.Chooser(EUCLIDEAN, rng.normal(size=(2000, 30)), "auto", 30, 1)
+    assert [type(chooser.index_for(n_queries, 5, 1)) for n_queries in (1, 1000)] == [TreeIndex, ScreenedIndex]
+
+
 def test_an_index_waits_for_queries_that_repay_it(monkeypatch, rng):
     monkeypatch.undo()
     X = rng.normal(size=(30_000, 2)) @ rng.normal(size=(2, 20))

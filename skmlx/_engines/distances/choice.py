@@ -43,6 +43,7 @@ class Chooser:
         else:
             self._plain, is_large = BruteIndex(metric.formula, X), len(X) >= _FEWEST_ROWS
             self._screened: Index | None = None
+            self._tree: Index | None = None
             self._may_screen = is_large and can_screen(metric.formula)
             self._may_try_tree = is_large and algorithm == "auto" and metric.fits_boxes and X.shape[1] <= _NEVER_TREE
             self._spent = self._lost_without_codes = 0.0  # nanoseconds, like all costs here
@@ -50,16 +51,13 @@ class Chooser:
     def index_for(self, n_queries: int, k: int, n_threads: int) -> Index:
         if self.settled:
             return self.settled
-        n_rows, n_features = shape = self._X.shape
-        plain = (n_queries + _QUERIES_A_CALL) * BruteIndex.cost(*shape)
-        screened = n_queries * ScreenedIndex.cost(*shape) + _SCREENING_A_CALL if self._may_screen else math.inf
+        (n_rows, n_features), (plain, screened) = self._X.shape, self._costs(n_queries)
         self._spent += min(plain, screened)
         tree_building = 150_000 + n_rows * (4 * n_features + 8 * math.log2(n_rows))
         if self._may_try_tree and n_rows >= 8 * k and self._spent >= 2 * _PATIENCE * tree_building:  # it may be in vain
-            self.settled, self._may_try_tree = self._tree_if_quicker(k, n_threads), False
-        if self.settled:
-            self._screened = None
-            return self.settled
+            self._try_tree(k, n_threads)
+        if self._tree and (self.settled or n_queries * self._tree.query_nanoseconds < min(plain, screened)):
+            return self._tree
         if screened * _PATIENCE >= plain or not self._may_screen:
             return self._plain
         self._lost_without_codes += max(0.0, plain - screened)
@@ -68,8 +66,20 @@ class Chooser:
             self._screened = ScreenedIndex(self._formula, self._X, n_threads)
         return self._screened or self._plain
 
-    def _tree_if_quicker(self, k: int, n_threads: int) -> Index | None:
-        """How well a tree prunes depends on the data's intrinsic dimension, so it is built and tried."""
-        X, brute = self._X, ScreenedIndex if self._may_screen else BruteIndex
+    def _costs(self, n_queries: int) -> tuple[float, float]:
+        """Of one call of the plain search, and of the screened."""
+        shape = self._X.shape
+        screened = n_queries * ScreenedIndex.cost(*shape) + _SCREENING_A_CALL if self._may_screen else math.inf
+        return (n_queries + _QUERIES_A_CALL) * BruteIndex.cost(*shape), screened
+
+    def _try_tree(self, k: int, n_threads: int) -> None:
+        """How well a tree prunes depends on the data's intrinsic dimension, so it is built and tried.
+
+        Even one that prunes nothing may be worth keeping for a few queries at a time, since a call costs it so little.
+        """
+        X, brute, self._may_try_tree = self._X, ScreenedIndex if self._may_screen else BruteIndex, False
         tree = TreeIndex(self._formula, X, self._leaf_size, n_threads)
-        return tree if tree.measure(X[scattered(len(X), _TRIAL_QUERIES)], k + 1) < brute.cost(*X.shape) else None
+        cost = tree.measure(X[scattered(len(X), _TRIAL_QUERIES)], k + 1)
+        self._tree = tree if cost < min(self._costs(1)) else None
+        if cost < brute.cost(*X.shape):
+            self.settled, self._screened = tree, None
