@@ -7,7 +7,18 @@ import html
 import json
 from urllib.parse import quote, urlencode
 
-from .report import LOSS, ROOT, WIN, latest_run, show_duration, show_megabytes, show_ratio, significant, values
+from .report import (
+    LOSS,
+    ROOT,
+    WIN,
+    fastest_peer,
+    latest_run,
+    show_duration,
+    show_megabytes,
+    show_ratio,
+    significant,
+    values,
+)
 
 HISTORY = "history.html"
 STYLE = f"""
@@ -26,10 +37,9 @@ def _show(method, value):
 
 
 def _ratio_cell(method, found):
-    peers = [value for library, value in found.items() if library != "skmlx"]
-    if not method.startswith("time_") or not peers or "skmlx" not in found:
+    if not method.startswith("time_") or not (peer := fastest_peer(found)):
         return "<td>"
-    ratio = min(peers) / found["skmlx"]
+    ratio = found[peer] / found["skmlx"]
     return f'<td class="{"loss" if ratio < 1 else "win"}">{show_ratio(ratio)}x'
 
 

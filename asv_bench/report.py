@@ -1,4 +1,6 @@
-"""Write the tables of docs/performance.md and the README's chart from asv's latest results.
+"""Write the manual's tables of speed and the README's chart from asv's latest results.
+
+A family's page names its benchmark classes in a comment, as in `<!-- results of kmeans.KMeansFit -->`.
 
 python -m asv_bench.report
 """
@@ -16,7 +18,7 @@ from typing import NamedTuple
 import matplotlib
 from matplotlib.figure import Figure
 
-from .benchmarks.headline import COLD_START, HEADLINES, WARM_START
+from .benchmarks.headline import COLD_START, HEADLINES, TRACKS, WARM_START
 
 ROOT = Path(__file__).parents[1]
 NAMES = {
@@ -30,6 +32,7 @@ NAMES = {
 }
 WIN, LOSS = "#2166ac", "#c2410c"
 GENERATED = re.compile(r"(?<=<!-- results: written by `make bench-report` -->\n).*(?=<!-- end of results -->)", re.S)
+OF_CLASSES = re.compile(r"(<!-- results of ([\w. ]+) -->\n).*?(?=<!-- end of results -->)", re.S)
 
 
 class Row(NamedTuple):
@@ -64,13 +67,15 @@ def values(run):
     return found
 
 
+def fastest_peer(times):
+    """Of those that were run, whichever it is. None if either side is missing."""
+    return min(times.keys() - {"skmlx"}, key=times.get, default=None) if "skmlx" in times else None
+
+
 def compare(headline, found):
-    """Against the fastest peer that was run, whichever it is. None if either side is missing."""
     times = found[headline.benchmark][headline.case]
-    peers = [library for library in times if library != "skmlx"]
-    if "skmlx" not in times or not peers:
+    if not (peer := fastest_peer(times)):
         return None
-    peer = min(peers, key=times.get)
     measures = [times, *(found[track][headline.case] for track in headline.tracks()), {}, {}][:3]
     return Row(headline.label, NAMES.get(peer, peer), *((each.get("skmlx"), each.get(peer)) for each in measures))
 
@@ -101,11 +106,52 @@ def _table(header, rows):
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows])
 
 
+def _measured(run):
+    machine = run["params"]
+    cores = f"{machine['num_cpu']} cores of {machine['cpu']} ({machine['arch']})"
+    return f"Measured at commit `{run['commit_hash'][:7]}` on {cores}"
+
+
+def _time_cell(times):
+    if not (peer := fastest_peer(times)):
+        return show_duration(times["skmlx"]) if "skmlx" in times else ""
+    ratio = times[peer] / times["skmlx"]
+    verdict = f"{show_ratio(ratio)}x {NAMES.get(peer, peer)}"
+    return f"{show_duration(times['skmlx'])}, {f'**{verdict}, a loss**' if ratio < 1 else verdict}"
+
+
+def family_table(run, found, classes):
+    """A row for each case and a column for each timed method. None if the run has only headline cases of them."""
+    own = {name: cases for name, cases in found.items() if name.rpartition(".")[0] in classes and cases}
+    timed = sorted((name for name in own if ".time_" in name), key=lambda name: (not name.endswith("_fit"), name))
+    in_headline = {(headline.benchmark, headline.case) for headline in HEADLINES}
+    cells = {(name, case): _time_cell(times) for name in timed for case, times in own[name].items() if times}
+    if cells.keys() <= in_headline:
+        return None
+    cells |= dict.fromkeys(cells.keys() & in_headline, "[headline](performance.md#results)")
+    columns = defaultdict(list)
+    for name in timed:
+        columns[name.partition(".time_")[2].replace("_", " ").capitalize()].append(name)
+
+    def row(case):
+        first = next(name for name in timed if (name, case) in cells)
+        peer = (first, case) not in in_headline and fastest_peer(own[first][case])
+        quality, memory = (own.get(f"{first.rpartition('.')[0]}.{track}", {}).get(case, {}) for track in TRACKS)
+        return [
+            f"`{case}`",
+            *("".join(cells.get((name, case), "") for name in names) for names in columns.values()),
+            _both((quality.get("skmlx"), quality.get(peer)), lambda value: significant(value, 4)),
+            _both((memory.get("skmlx"), memory.get(peer)), show_megabytes),
+        ]
+
+    header = ["Case", *columns, "Quality: skmlx; peer", "MB: skmlx; peer"]
+    legend = "Each cell has our time and the fastest peer's over it; see the [method](performance.md#method)"
+    return f"\n{_measured(run)}. {legend}.\n\n{_table(header, map(row, dict.fromkeys(case for _, case in cells)))}\n\n"
+
+
 def tables(run, found, rows, missing):
-    machine, n_losses = run["params"], sum(row.ratio < 1 for row in rows)
     parts = [
-        f"Measured at commit `{run['commit_hash'][:7]}` on {machine['num_cpu']} cores of {machine['cpu']} "
-        f"({machine['arch']}). skmlx loses {n_losses} of these {len(rows)} cases.",
+        f"{_measured(run)}. skmlx loses {sum(row.ratio < 1 for row in rows)} of these {len(rows)} cases.",
         _table(
             ["Work", "skmlx", "Fastest peer", "Ratio", "Quality: skmlx; peer", "Memory in MB: skmlx; peer"],
             [
@@ -157,13 +203,22 @@ def chart(rows, n_cores):
     return figure
 
 
+def write_families(run, found, docs):
+    def renewed(block):
+        table = family_table(run, found, block[2].split())
+        return block[1] + table if table else block[0]
+
+    for page in docs.glob("*.md"):
+        page.write_text(OF_CLASSES.sub(renewed, page.read_text(encoding="utf-8")), encoding="utf-8")
+
+
 def write(results, docs):
     run, page = latest_run(results), docs / "performance.md"
-    found = values(run)
+    write_families(run, found := values(run), docs)
     compared = {headline.label: compare(headline, found) for headline in HEADLINES}
     rows, missing = list(filter(None, compared.values())), [label for label, row in compared.items() if not row]
     if not rows:
-        raise SystemExit("The latest run has none of the headline cases. Run `make bench-headline` first.")
+        return
     text, n_places = GENERATED.subn(lambda _: tables(run, found, rows, missing), page.read_text(encoding="utf-8"))
     if not n_places:
         raise SystemExit(f"{page} has lost the comments that mark the place of the results.")

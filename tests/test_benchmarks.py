@@ -69,6 +69,31 @@ def test_the_report_changes_nothing_else_and_repeats_exactly(folder):
     assert report.GENERATED.split(page.read_text(encoding="utf-8")) == prose
 
 
+def test_a_family_page_gets_the_cases_that_the_headline_table_lacks(folder):
+    blocks = [
+        f"<!-- results of {name} -->\nold\n<!-- end of results -->" for name in ("a.Fit a.Use", "kmeans.KMeansFit")
+    ]
+    (page := folder / "family.md").write_text("\nprose\n".join(blocks))
+    run, cases = report.latest_run(folder), [["'one'", "'two'"], ["'skmlx'", "'faiss'", "'scipy'"]]
+    run["results"] |= {
+        "a.Fit.time_fit": [[1.0, 5.0, 3.0, 2.0, NAN, NAN], cases],
+        "a.Fit.track_quality": [[0.5, 0.6, 0.7, 0.8, NAN, NAN], cases],
+        "a.Use.time_one_row": [[4e-6, 2e-6, 3e-6, NAN, NAN, NAN], cases],
+    }
+    report.write_families(run, report.values(run), folder)
+    text = page.read_text(encoding="utf-8")
+    assert "| Case | Fit | One row |" in text
+    assert "| `one` | 1 s, 3.0x SciPy | 4 µs, **0.50x faiss, a loss** | 0.5; 0.7 |  |\n| `two` | 2 s |  |  |  |" in text
+    assert text.endswith(f"\nprose\n{blocks[1]}")
+
+
+def test_the_pages_name_benchmarks_that_exist():
+    pages = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
+    names = " ".join(block[2] for block in report.OF_CLASSES.finditer(pages)).split()
+    assert names
+    assert all(pkgutil.resolve_name(f"asv_bench.benchmarks.{name}").params for name in names)
+
+
 def test_the_front_page_marks_losses_and_keeps_names_as_text(folder):
     run = report.latest_run(folder)
     run["results"]["odd.Odd.time_fit"] = [[1.0], [["'<b>'"], ["'skmlx'"]]]
