@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import ClassifierMixin
 
 from skmlx._base.device import on_host
 from skmlx._base.frames import plain_vector
@@ -28,13 +28,13 @@ def _r2(y: Array, predicted: Array) -> float | None:
         return None
     y = y.astype(np.float64, copy=False)
     with np.errstate(all="ignore"):
-        missed, spread = np.square(y - predicted).sum(), np.square(y - y.mean()).sum()
+        missed, spread = np.square(y - predicted).sum(), np.square(y - y.sum() / len(y)).sum()
     return float(1 - missed / spread) if missed < np.inf and 0 < spread < np.inf else None
 
 
 def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
     """The accuracy of a classifier, or the R2 of a regressor."""
-    y, predicted, classifies = on_host(y), on_host(self.predict(X)), is_classifier(self)
+    y, predicted, classifies = on_host(y), on_host(self.predict(X)), isinstance(self, ClassifierMixin)
     truth = plain_vector(y) if sample_weight is None and plain_vector(predicted) is predicted else None
     if truth is not None and len(truth) == len(predicted):
         found = (_accuracy if classifies else _r2)(truth, predicted)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import get_tags
 
 from skmlx._base.sklearn_search import fit_transform_one, safe_split
 from skmlx.model_selection._job import Split
@@ -38,8 +39,14 @@ class Stages:
         self._chain: list[_Stage] = []
         self._forks = {_last_in_common(this.stages, that.stages) for this, that in itertools.pairwise(batch)}
 
+    def _split(self, model: Any, rows: Any, train: Any = None) -> tuple[Any, Any]:
+        X, y = self._X, self._y
+        if type(X) is type(y) is np.ndarray and rows.dtype.kind == "i" and not get_tags(model).input_tags.pairwise:
+            return X[rows], y[rows]  # without asking every library of frames whether these are theirs
+        return safe_split(model, X, y, rows, train)
+
     def split_scored(self, model: Any) -> list[tuple[Any, Any]]:
-        return [safe_split(model, self._X, self._y, indices, self.train) for indices in self.scored]
+        return [self._split(model, indices, self.train) for indices in self.scored]
 
     def are_ready_for(self, candidate: Candidate) -> bool:
         return bool(self._chain) and self._chain[-1].number == candidate.stages[-1] and self._chain[-1].rows is not None
@@ -50,7 +57,7 @@ class Stages:
         while chain and (chain[-1].rows is None or chain[-1].number not in candidate.stages):
             chain.pop()
         if not chain:
-            X, y = safe_split(model, self._X, self._y, self.train)
+            X, y = self._split(model, self.train)
             chain.append(_Stage(candidate.stages[0], None, Rows(X, y, self.split_scored(model) if with_scored else [])))
         for step, number in list(zip(leading, candidate.stages[1:], strict=True))[len(chain) - 1 :]:
             chain.append(_Stage(number, step.model, _transform(step, self.take_rows(only_reads=False))))

@@ -180,6 +180,12 @@ def test_offsets_cost_no_digits(fit_both, model):
     fit_both(model, X, y, rtol=1e-5)
 
 
+def test_offsets_under_a_penalised_intercept(spread):
+    X, y = problem(model := LogisticRegression(solver="liblinear"), 300, 4, 2)
+    found = skmlx.dask.fit(model, spread(X + 1.7e9, [1, 25]), y).decision_function(X + 1.7e9)
+    assert_allclose(found, LogisticRegression(solver="liblinear").fit(X + 1e5, y).decision_function(X + 1e5), atol=1e-3)
+
+
 def test_a_timestamp_does_not_blur_the_noise_of_sparse_pca(fit_both):
     X = np.c_[thinned(problem(PCA())[0], 0.3).toarray(), np.linspace(1.7e9, 2e9, 300)]
     fit_both(PCA(1, random_state=0), sparse.csr_array(X))

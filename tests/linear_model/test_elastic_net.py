@@ -126,3 +126,19 @@ def test_the_path_checks_given_products(rng, capsys):
     assert "3 of 3" in capsys.readouterr().out
     with pytest.raises(ValueError, match="Xy did not pass"):
         ElasticNet.path(X, y, Xy=-X.T @ y)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("twist", ["none", "twins", "offset", "huge", "tiny"])
+def test_large_working_sets_meet_the_gap_in_float64(rng, twist):
+    """They are descended in float32, where that serves."""
+    X = rng.normal(size=(520, 700))
+    if twist == "twins":
+        X[:, 350:] = X[:, :350] + 1e-3 * X[:, 350:]
+    y, unit = X @ rng.normal(size=700) / 20, {"huge": 1e25, "tiny": 1e-25}.get(twist, 1.0)
+    model = Lasso(0.01 * unit).fit(unit * X + 1e6 * (twist == "offset"), y)
+    X, y, w = X - X.mean(axis=0), y - y.mean(), unit * model.coef_
+    residual = y - X @ w
+    dual = residual * min(1, 0.01 * 520 / np.abs(X.T @ residual).max())
+    gap = residual @ residual / 2 + 0.01 * 520 * np.abs(w).sum() - (dual @ y - dual @ dual / 2)
+    assert gap <= 1e-4 * (y @ y) and np.count_nonzero(w) > 200

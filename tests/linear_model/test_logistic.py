@@ -130,3 +130,12 @@ def test_too_few_iterations_warn(rng):
 def test_log_probabilities_stay_finite():
     model = LogisticRegression().fit([[0.0], [1.0]], [0, 1])
     assert model.predict_log_proba([[1e5]])[0, 0] == pytest.approx(-model.decision_function([[1e5]])[0])
+
+
+@pytest.mark.parametrize("share", [0.03, 0.5])
+def test_rare_words_under_a_weak_l1_penalty(rng, share):
+    X = sparse.random(1500, 3000, density=3e-3, format="csr", rng=rng)
+    y = (scores := X @ rng.normal(size=3000)) < np.quantile(scores, share)
+    params = {"solver": "liblinear", "l1_ratio": 1, "C": 10}
+    ours, theirs = LogisticRegression(**params).fit(X, y), peer.LogisticRegression(**params, tol=1e-6).fit(X, y)
+    assert logistic_objective(ours, X, 1 * y) <= logistic_objective(theirs, X, 1 * y) * (1 + 1e-8)

@@ -7,6 +7,7 @@ from scipy import sparse
 from skmlx._engines.linear.products import times_matrix
 from skmlx._engines.thin.affine import Affine
 from skmlx._engines.thin.gram import narrow_products
+from skmlx._engines.thin.product import add_product
 from skmlx._math.rows import as_rows
 
 LAYOUTS = [np.array, np.asfortranarray, lambda X: np.repeat(X, 2, axis=1)[::-1, ::2]]
@@ -41,3 +42,12 @@ def test_products_of_columns_agree_with_numpy(n, d, k, layout, dtype, is_weighte
     columns = np.c_[X - origin, extra]
     expected = columns.T * (weights if is_weighted else 1) @ columns
     np.testing.assert_allclose(narrow_products(X, extra, origin, weights), expected, atol=1e-11)
+
+
+@given(st.integers(1, 70), st.integers(1, 140), st.integers(1, 26), st.sampled_from("CF"))
+def test_a_product_with_a_few_columns(n_rows, depth, n_columns, order):
+    rng = np.random.default_rng(n_rows)
+    A, B = np.asarray(rng.normal(size=(n_rows, depth)), order=order), rng.normal(size=(depth, n_columns))
+    out = np.ones((n_rows + 1, n_columns))
+    add_product(A, B, out[:-1])
+    np.testing.assert_allclose(out, np.vstack([A @ B, np.zeros(n_columns)]) + 1, atol=1e-12)

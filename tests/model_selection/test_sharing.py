@@ -18,8 +18,8 @@ from skmlx._base.sharing import Shelf
 from skmlx._engines.boosting.binning import Binner
 from skmlx._engines.boosting.driver import Boosting
 from skmlx._engines.exact.forest import Nursery
+from skmlx._engines.linear import least_squares
 from skmlx._engines.linear.design import Design
-from skmlx._engines.linear.tridiagonal import Tridiagonal
 from skmlx.model_selection import GridSearchCV, _fold
 from skmlx.neighbors._search import Search
 from skmlx.svm import _kernel_base
@@ -82,14 +82,14 @@ def test_ridge(rows):
     compare(linear_model.Ridge(), grid, rows, np.c_[y_real, y_real**2], scoring=fingerprint)
 
 
-@pytest.mark.parametrize("shape", [(260, 105), (220, 130)])
+@pytest.mark.parametrize("shape", [(260, 105), (220, 130), (80, 12), (30, 40)])
 @pytest.mark.parametrize("unit", [1, 1e6])
 def test_many_ridges_share_one_reduction(shape, unit, monkeypatch):
     rows = np.random.default_rng(0).normal(size=shape)
     targets, rows[:, 0] = rows[:, :9] @ rng.normal(size=(9, 2)) + rng.normal(size=(len(rows), 2)), unit * rows[:, 0]
-    reductions = count_calls(monkeypatch, Tridiagonal, "__init__")
+    reductions = count_calls(monkeypatch, least_squares, "reduced")
     params = {"sample_weight": rng.uniform(0.5, 2, len(rows))}
-    compare(linear_model.Ridge(), {"alpha": [0, *np.logspace(-1, 3, 8)]}, rows, targets, params=params, rtol=1e-11)
+    compare(linear_model.Ridge(), {"alpha": [0, *np.logspace(-1, 3, 13)]}, rows, targets, params=params, rtol=1e-11)
     assert len(reductions) == 2
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmlx._engines.linear.single_rows import add_row, row_dot
+from skmlx._engines.linear.single_rows import add_row, add_then_dot, row_dot
 from skmlx._math.penalties import soft_threshold
 from skmlx._math.rows import Rows
 from skmlx._math.streams import below
@@ -114,6 +114,28 @@ def _extrapolate(diagonal: Array, history: Array, system: Array, out: Array) -> 
         out[j] = mix / total if mix / total * history[DEPTH, j] > 0 else 0.0
 
 
+@helper
+def _sweep(problem: Quadratic, l1: Array, l2: Array, w: Array, image: Array, goal: Goal, epoch: int) -> float:
+    """Minimise along each coordinate in turn, and return the movement."""
+    n, movement, last, step = len(w), 0.0, 0, 0.0
+    for turn in range(n):
+        j = turn if goal.key < 0 else below(goal.key, epoch * n + turn, n)
+        if step and not problem.is_gram:
+            image[-1] += step * problem.offsets[last]
+            product = add_then_dot(problem.vectors, last, step, image, j) - problem.offsets[j] * image[-1]
+        else:
+            if step:
+                _move(problem, image, last, step)
+            product = _product(problem, image, j)
+        curvature, pull = problem.diagonal[j] + l2[j], problem.linear[j] - product + problem.diagonal[j] * w[j]
+        best = soft_threshold(pull, l1[j]) / curvature if curvature > 0 and (pull > 0 or not goal.positive) else 0.0
+        last, step, w[j] = j, best - w[j], best
+        movement += curvature * step * step
+    if step:
+        _move(problem, image, last, step)
+    return movement
+
+
 @kernel
 def descend(
     problem: Quadratic, l1: Array, l2: Array, w: Array, goal: Goal, max_epochs: int, history: Array, images: Array,
@@ -149,16 +171,7 @@ def descend(
                         w[j] = spare[j]
             for j in range(n):
                 history[0, j] = w[j]
-        movement = 0.0
-        for turn in range(n):
-            j = turn if goal.key < 0 else below(goal.key, epoch * n + turn, n)
-            curvature = problem.diagonal[j] + l2[j]
-            pull = problem.linear[j] - _product(problem, image, j) + problem.diagonal[j] * w[j]
-            best = soft_threshold(pull, l1[j]) / curvature if curvature > 0 and (pull > 0 or not goal.positive) else 0.0
-            if best != w[j]:
-                _move(problem, image, j, best - w[j])
-                movement += curvature * (best - w[j]) ** 2
-                w[j] = best
+        movement = _sweep(problem, l1, l2, w, image, goal, epoch)
         for j in range(n):
             history[epoch % DEPTH + 1, j] = w[j]
         epoch += 1

@@ -24,6 +24,7 @@ _LEAST_ROWS_PER_COEFFICIENT, _AMPLE_ROWS_PER_COEFFICIENT = 6, 50
 _WORTH_OF_EXACT = 5  # among many columns some are rare, and a sample needs steps to correct it
 _WIDEST_SPARSE_PREMIUM = 300  # more sparse columns than this hardly overlap, and a diagonal usually serves
 _DEAREST_EXACT = 1e9  # operations
+_WIDEST_STACKED = 100  # columns, up to which a solve for each class would be mostly calls
 _MOST_HESSIAN_ENTRIES = 2**26
 _BLOCK_OVERHEAD, _LONGEST_DELAY = 2e7, 15  # of each class's Hessian; and the passes for which that may put them off
 _CALL_OVERHEAD = 2e6  # a few calls into NumPy, in operations of a matrix product
@@ -102,7 +103,7 @@ class Preconditioner(abc.ABC):
 
     def solve(self, gradient: Array) -> Array:
         step = self._solve_centred(self.centred(gradient))
-        step[-1] -= np.einsum("ij,ij->j", np.broadcast_to(self._centre, step[:-1].shape), step[:-1])
+        step[-1] -= np.einsum("ij,ij->j", self._centre, step[:-1])
         if self._objective.loss == SOFTMAX:  # only differences between classes matter
             step -= (step @ np.full(step.shape[1], 1 / step.shape[1]))[:, None]
         return step
@@ -165,10 +166,16 @@ class Blocks(Preconditioner):
             return definite_cholesky(matrix, objective.penalty.l2 or _floor(matrix.diagonal(), masses[k], means[k]))
 
         self._factors: list = run_tasks(factorise, len(curvatures), n_threads)
+        is_stacked = len(curvatures) > 2 and design.n_columns <= _WIDEST_STACKED
+        self._roots = np.stack([factors.inverse_root() for factors in self._factors]) if is_stacked else None
 
     def _solve_centred(self, gradient: Array) -> Array:
-        for k, factors in enumerate(self._factors):
-            gradient[:-1, k : k + 1] = factors.solve(gradient[:-1, k : k + 1])
+        if self._roots is None:
+            for k, factors in enumerate(self._factors):
+                gradient[:-1, k : k + 1] = factors.solve(gradient[:-1, k : k + 1])
+        else:
+            halfway = self._roots @ gradient[:-1].T.copy()[:, :, None]
+            gradient[:-1] = (halfway.reshape(len(halfway), 1, -1) @ self._roots)[:, 0].T
         gradient[-1] *= self._intercept_step
         return gradient
 

@@ -15,6 +15,7 @@ from scipy import sparse
 from skmlx._engines.linear import products
 from skmlx._engines.linear.origin import typical_row
 from skmlx._engines.linear.scatter import Scatter, dense_products, shifted_sparse, sparse_gram
+from skmlx._engines.thin.product import add_product
 from skmlx._math.rows import Rows, as_rows
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_chunks, single_threaded_blas
@@ -108,11 +109,11 @@ class Design:
         return self.is_sparse or (width == 1 and self.X.flags.c_contiguous)
 
     def _stretches(self, start: int, stop: int, width: int) -> list[slice]:
-        """For a product that reads the rows once. Only BLAS needs blocks, in case it must have them converted."""
+        """For a product that reads the rows once. Kernels need no blocks, which may have to be converted."""
         return [slice(start, stop)] if self._uses_kernels(width) else self._blocks(start, stop, width)
 
-    def _multiplier(self, rows: slice, width: int) -> "_ByBlas | _ByKernels":
-        return _ByKernels(self.rows, rows.start) if self._uses_kernels(width) else _ByBlas(self.dense_block(rows))
+    def _multiplier(self, rows: slice, width: int) -> "_ByBlocks | _ByKernels":
+        return _ByKernels(self.rows, rows.start) if self._uses_kernels(width) else _ByBlocks(self.dense_block(rows))
 
     def require_finite(self) -> None:
         if not np.isfinite(self.row_squares).all():
@@ -169,7 +170,8 @@ class Design:
                 block.backward(scores, total)
             return value, total
 
-        values, totals = zip(*self.over_rows(task, (self.n_entries + 8 * self.n_rows) * width, coef.size), strict=True)
+        work = self.n_entries * (width if self._uses_kernels(width) else 0.75 + width / 4) + 8 * self.n_rows * width
+        values, totals = zip(*self.over_rows(task, work, coef.size), strict=True)
         return sum(values), add_up(totals)
 
     def column_moments(self, weights: Array) -> tuple[Array, Array]:
@@ -256,18 +258,16 @@ class Design:
         return gram
 
 
-class _ByBlas:
+class _ByBlocks:
     def __init__(self, block: Array) -> None:
         self._block = block
 
     def forward(self, coef: Array, out: Array) -> None:
-        with np.errstate(all="ignore"):  # callers test for what is not finite
-            np.matmul(self._block, coef[:-1], out=out)
-            out += coef[-1]
+        out[:] = coef[-1]
+        add_product(self._block, np.ascontiguousarray(coef[:-1]), out)
 
     def backward(self, values: Array, total: Array) -> None:
-        with np.errstate(all="ignore"):
-            total[:-1] += self._block.T @ values
+        add_product(self._block.T, values, total[:-1])
 
 
 class _ByKernels:

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmlx._engines.linear.columns import Columns
+from skmlx._engines.linear.columns import columns_of
 from skmlx._engines.linear.coordinate_descent import Goal, Quadratic, duality_gap
 from skmlx._engines.linear.design import Design, NonFiniteError, add_up
-from skmlx._engines.linear.quadratic import LARGEST_GRAM, gram_quadratic, minimise, take_newton_steps
+from skmlx._engines.linear.quadratic import LARGEST_GRAM, gram_product, gram_quadratic, minimise, take_newton_steps
 from skmlx._engines.linear.scatter import Scatter
 from skmlx._math.penalties import Penalty
+from skmlx._math.rows import as_rows
 from skmlx._runtime.jit import Array
 
 _FIRST_WORKING_SET = 100
@@ -21,6 +22,8 @@ _CROWDED = 0.7  # the share of a working set that ends up active
 _GRAM_ROWS_PER_EPOCH, _TYPICAL_EPOCHS = 16, 12
 _STAGES = np.geomspace(0.05, 0.05 / 3**5, 6)  # of the least L1 penalty that zeroes everything
 _WHOLE_SPARSE = 2**15  # entries, up to which epochs over all columns cost less than choosing among them
+_FEWEST_ROUGH, _LEAST_ROUGH = 250, 2**17  # columns and entries of a working set
+_ROUGH_GAP, _ROUGH_L1 = 1e-6, 1e-4  # the least that float32 serves: of the square of y, and of the strongest penalty
 _NEARLY_EXACT = 1e-10
 _CHEAP_GRAM, _CHEAP_ENTRIES = 500, 2**17
 
@@ -111,6 +114,7 @@ class WorkingSetLasso(LassoProblem):
         self._gradient, self._is_cheap = -self.linear, not design.is_sparse and design.n_entries <= _CHEAP_ENTRIES
         self._members = np.empty(0, np.intp)
         self._problem: Quadratic | None = None
+        self._is_rough = self._needs_float64 = False
         self._is_whole = design.is_sparse and design.n_entries + 8 * design.n_columns <= _WHOLE_SPARSE
         if self._is_whole:
             self._admit(np.arange(design.n_columns))
@@ -141,7 +145,7 @@ class WorkingSetLasso(LassoProblem):
         kept = np.flatnonzero(is_wanted[self._members])
         is_wanted[self._members] = False
         self._members = np.concatenate([self._members[kept], np.flatnonzero(is_wanted)])
-        self._columns = Columns(self._design, self._members, self._weights, self._centre)
+        self._columns = columns_of(self._design, self._members, self._weights, self._centre)
         previous, self._problem = self._problem, None
         self._known = np.asarray(previous.vectors)[kept][:, kept] if previous and previous.is_gram else np.empty((0, 0))
 
@@ -152,41 +156,75 @@ class WorkingSetLasso(LassoProblem):
             return np.inf
         return (size - len(self._known) ** 2 / size) / _GRAM_ROWS_PER_EPOCH
 
-    def _gram(self) -> Array:
-        columns, size, n_known = self._columns, len(self._members), len(self._known)
-        gram, fresh = np.empty((size, size)), columns.matrix[n_known:]
+    def _as_gram(self, problem: Quadratic) -> Quadratic:
+        lines = np.asarray(problem.vectors)
+        size, n_known, offsets = len(lines), len(self._known), self._columns.offsets.astype(lines.dtype)
+        gram, fresh = np.empty((size, size), lines.dtype), lines[n_known:]
 
         def products(start: int, stop: int) -> Array:
             block = fresh[:, start:stop]
-            return np.hstack([block @ columns.matrix[:n_known, start:stop].T, block @ block.T])
+            return np.hstack([block @ lines[:n_known, start:stop].T, block @ block.T])
 
         gram[n_known:] = add_up(self._design.over_rows(products, fresh.size * size / 8, 16 * gram.size))
-        gram[n_known:] -= np.outer(columns.offsets[n_known:], columns.offsets)
-        gram[:n_known] = np.hstack([self._known, gram[n_known:, :n_known].T])
-        return gram
+        gram[n_known:] -= np.outer(offsets[n_known:], offsets)
+        gram[:n_known, :n_known], gram[:n_known, n_known:] = self._known, gram[n_known:, :n_known].T
+        return gram_quadratic(gram, problem.linear)
 
-    def _solve_working_set(self, penalty: Penalty, goal: Goal, max_epochs: int) -> int:
+    def _may_be_rough(self, penalty: Penalty, goal: Goal) -> bool:
+        """Past the cache, descent waits for memory, and float32 halves that. The gap is still measured in float64."""
+        size, squares = len(self._members), self._columns.squares
+        if (
+            self._design.is_sparse
+            or self._needs_float64
+            or size < _FEWEST_ROUGH
+            or size * len(self._roots) < _LEAST_ROUGH
+        ):
+            return False
+        is_gentle = goal.gap >= _ROUGH_GAP * self.target_square and penalty.l1 >= _ROUGH_L1 * np.abs(self.linear).max()
+        return is_gentle and bool(((squares == 0) | ((squares > 1e-20) & (squares < 1e30))).all())
+
+    def _pose(self, is_rough: bool) -> Quadratic:
+        """The problem in the working set's columns."""
+        if self._is_rough and not is_rough:
+            self._known = np.empty((0, 0))
+        self._is_rough = is_rough
+        self._rent = self._gram_cost() - _TYPICAL_EPOCHS
+        problem = self._columns.quadratic(self.linear[self._members])
+        if is_rough:
+            problem = problem._replace(vectors=as_rows(self._columns.lines.astype(np.float32)))
+        return problem if self._rent > 0 else self._as_gram(problem)
+
+    def _solve_working_set(self, penalty: Penalty, goal: Goal, max_epochs: int, is_rough: bool) -> int:
         """Work on the columns until that has cost as much as their Gram matrix would, and then on that."""
-        w, linear, epochs = self.w[self._members], self.linear[self._members], 0
-        if self._problem is None:
-            self._rent = self._gram_cost() - _TYPICAL_EPOCHS
-            self._problem = self._columns.quadratic(linear) if self._rent > 0 else gram_quadratic(self._gram(), linear)
+        w, epochs = self.w[self._members], 0
+        if self._problem is None or is_rough != self._is_rough:
+            self._problem = self._pose(is_rough)
+        if is_rough:  # leave some for float64
+            max_epochs = -(-max_epochs // 2)
         if not self._problem.is_gram:
             epochs = _minimise(self._problem, penalty, w, goal, int(min(max_epochs, self._rent + _TYPICAL_EPOCHS)))[0]
             self._rent -= epochs
             if self._rent < 1 - _TYPICAL_EPOCHS:
-                self._problem = gram_quadratic(self._gram(), linear)
-        if self._problem.is_gram:
-            epochs += _minimise(self._problem, penalty, w, goal, max_epochs - epochs)[0]
+                self._problem = self._as_gram(self._problem)
+        if (problem := self._problem).is_gram:
+            if (
+                is_rough
+            ):  # make the gradient exact where the last round ended, so that it errs only by the move from there
+                linear = gram_product(problem, self.w[self._members]) - self._gradient[self._members]
+                problem = problem._replace(linear=linear)
+            epochs += _minimise(problem, penalty, w, goal, max_epochs - epochs)[0]
         self.w[self._members] = w
         self._update_gradient()
         return max(1, epochs)
 
+    def _is_lasso(self, penalty: Penalty) -> bool:
+        """Or so nearly one that the solution has hardly more columns than X has rows."""
+        return bool(penalty.l1 and penalty.l2 * self.target_square < 0.02 * np.abs(self.linear).max() ** 2)
+
     def _descend(self, penalty: Penalty, goal: Goal, settings: Settings) -> tuple[int, float]:
         # From zero, a weak penalty floods a wide problem with columns that are slow to leave: approach it by stages.
         epochs, strongest = 0, np.abs(self.linear).max()
-        is_lasso = penalty.l1 and penalty.l2 * self.target_square < 0.02 * strongest**2
-        if is_lasso and not self.w.any() and self._design.n_columns > self._design.n_rows:
+        if self._is_lasso(penalty) and not self.w.any() and self._design.n_columns > self._design.n_rows:
             for share in _STAGES[_STAGES * strongest > 3 * penalty.l1]:
                 rough = goal._replace(gap=max(goal.gap, share * self.target_square / 100), movement=np.inf)
                 stage = Penalty(share * strongest, penalty.l2)
@@ -200,7 +238,7 @@ class WorkingSetLasso(LassoProblem):
             if not np.isfinite(gap + self._problem.diagonal.sum()):
                 raise NonFiniteError
             return epochs, gap
-        epochs, is_exact = 0, True
+        epochs, is_exact, is_lasso = 0, True, self._is_lasso(penalty)
         while True:
             gap = duality_gap(self._gradient, self.linear, *penalty, self.w, goal)
             if not np.isfinite(gap + self._gradient.sum()):
@@ -210,7 +248,11 @@ class WorkingSetLasso(LassoProblem):
             missed[self._members] = False
             n_missed = int(np.count_nonzero(missed))
             is_settled = gap <= goal.gap and not (admits_all and n_missed and epochs)
-            if epochs >= max_epochs or (is_exact and (is_settled or (epochs and not n_missed))):
+            if is_exact and epochs and not n_missed and not is_settled and self._is_rough:
+                self._needs_float64 = True
+            elif is_exact and (is_settled or (epochs and not n_missed)):
+                return epochs, gap
+            if epochs >= max_epochs:
                 return epochs, gap
             n_active, is_exact = int(np.count_nonzero(self.w)), True
             if n_missed:
@@ -219,7 +261,8 @@ class WorkingSetLasso(LassoProblem):
                 room = max(room, _FIRST_WORKING_SET, n_active // 2 * (n_missed > n_active))
                 is_telling = n_active > _FIRST_WORKING_SET or len(pull) < min(3 * n_missed, self._design.n_rows)
                 if is_telling and n_active > _CROWDED * len(self._members):  # the solution is not sparse
-                    room = max(room, n_missed + n_active // 4)
+                    most = self._design.n_rows - n_active if is_lasso else len(pull)  # that a solution can add
+                    room = max(room, min(n_missed + n_active // 4, most))
                 pull[self.w != 0] = np.inf
                 size = n_active + room if n_active + room < _CROWDED * len(pull) else len(pull)
                 members = np.argpartition(-pull, size - 1)[:size]
@@ -229,7 +272,7 @@ class WorkingSetLasso(LassoProblem):
             if not len(self._members):
                 return epochs, gap
             inner = goal if is_exact else goal._replace(gap=max(goal.gap, gap / 20), movement=np.inf)
-            epochs += self._solve_working_set(penalty, inner, max_epochs - epochs)
+            epochs += self._solve_working_set(penalty, inner, max_epochs - epochs, self._may_be_rough(penalty, goal))
 
 
 def prefers_gram(design: Design, n_solves: int) -> bool:

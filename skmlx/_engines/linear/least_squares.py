@@ -15,9 +15,9 @@ from scipy import linalg, optimize
 from skmlx._engines.linear.design import Design, NonFiniteError
 from skmlx._engines.linear.exact_gradient import add_pairs, residual_correlations
 from skmlx._engines.linear.factors import Cholesky, RidgeOfRoot, Root, definite_cholesky, triangle_of, truncated_root
+from skmlx._engines.linear.reductions import Shifted, Spectrum, Tridiagonal, reduced, repays_reducing
 from skmlx._engines.linear.rotation import Rotation, swamping_columns
 from skmlx._engines.linear.scatter import Scatter
-from skmlx._engines.linear.tridiagonal import Shifted, Tridiagonal, repays_reducing
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import merged, total
 
@@ -119,10 +119,13 @@ class LeastSquares:
 
     def solve(self, alphas: Array, positive: bool = False) -> Array:
         """The coefficients, for one alpha per target."""
-        coef = np.zeros((self.design.n_columns + 1, len(alphas)))
-        coef[-1] = self.target_mean
         solve = self._solve_positive if positive else self._solve_wide if self.is_wide else self._solve_tall
-        for alpha in np.unique(alphas) if len(self.live) else ():
+        if not len(self.live):
+            return self.with_intercept(np.empty((0, len(alphas))), self.target_mean)
+        if len(distinct := set(alphas.tolist())) == 1:
+            return solve(distinct.pop(), np.arange(len(alphas)))
+        coef = np.empty((self.design.n_columns + 1, len(alphas)))
+        for alpha in sorted(distinct):
             chosen = np.flatnonzero(alphas == alpha)
             coef[:, chosen] = solve(alpha, chosen)
         return coef
@@ -152,8 +155,8 @@ class LeastSquares:
         return gram + np.outer(roots, roots) * (gram.trace() / self.mass / len(gram))
 
     @functools.cached_property
-    def _reduction(self) -> Tridiagonal:
-        return Tridiagonal(self._system)
+    def _reduction(self) -> Spectrum | Tridiagonal:
+        return reduced(self._system)
 
     def _factorise(self, alpha: float) -> Any:
         if alpha and repays_reducing(len(self._system), self._n_ridges):

@@ -10,7 +10,7 @@ import numpy as np
 
 from skmlx._engines.linear.design import Design
 from skmlx._engines.linear.responses import loss_and_gradient
-from skmlx._math.losses import SOFTMAX
+from skmlx._math.losses import SOFTMAX, SQUARED_HINGE
 from skmlx._math.penalties import Penalty
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import each, total, unpacked
@@ -68,12 +68,13 @@ class Objective:
         return total(lambda y, values: np.bincount(y.astype(np.intp), values, n_classes), self.y, values)
 
     def null_model(self) -> Array:
-        """Zero slopes, and the best intercepts for them if those are free."""
+        """Zero slopes, and the best intercepts for them if those are free. Under an L1 penalty they are nearly so."""
         coef = np.zeros((self.design.n_columns + 1, self.n_outputs))
-        if self.intercept_scale == np.inf:
+        if self.intercept_scale == np.inf or (self.intercept_scale and self.penalty.l1):
             masses = self.class_sums(self.weights)
             logs = np.log(masses + 1e-12 * masses.sum())
-            coef[-1] = logs - logs.mean() if self.loss == SOFTMAX else logs[1] - logs[0]
+            odds = logs - logs.mean() if self.loss == SOFTMAX else logs[1] - logs[0]
+            coef[-1] = np.tanh(odds / 2) if self.loss == SQUARED_HINGE else odds
         return coef
 
     @functools.cached_property
@@ -83,15 +84,18 @@ class Objective:
     def at(self, coef: Array) -> Point:
         bends = self._bends
         value, gradient = total(loss_and_gradient, self.design.pieces, self.loss, self.y, self.weights, bends, coef)
-        decay = self.l2 * coef
-        value += 0.5 * np.vdot(decay, coef) + (self.l1_term(coef) if self.penalty.l1 else 0.0)
-        gradient += decay
+        if self.penalty.l2:
+            decay = self.l2 * coef
+            value += 0.5 * np.vdot(decay, coef)
+            gradient += decay
+        if self.penalty.l1:
+            value += self.l1_term(coef)
         if not self.intercept_scale:
             gradient[-1] = 0.0
         return Point(coef, float(value), gradient, bends)
 
     def l1_term(self, coef: Array) -> float:
-        return float((self.l1.T @ np.abs(coef)).sum())
+        return float(self.penalty.l1 * np.abs(coef[:-1]).sum() + self.l1[-1, 0] * np.abs(coef[-1]).sum())
 
     def curvatures(self, point: Point) -> Any:
         """(n_rows, n_outputs): each row's second derivative in each of its scores."""

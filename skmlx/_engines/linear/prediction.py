@@ -68,7 +68,7 @@ def sparse_products(X: Any, coef: Array, n_jobs: int | None) -> Array | None:
     if not (is_usual and n_rows and indptr[0] == 0) or (len(lines) > 1 and len(data) > X.shape[1]):
         return None
     out = np.empty((n_rows, len(lines)), np.promote_types(data.dtype, coef.dtype))
-    arrays = map(readonly, map(np.ascontiguousarray, (indptr, indices, data, lines)))
+    arrays = map(np.ascontiguousarray, (indptr, indices, data, lines))  # `readonly` would cost as much as a few rows
     is_sound = all(_share_out(_sparse_scores, n_rows, 2 * len(data), n_jobs, *arrays, out))
     return (out if coef.ndim == 2 else out[:, 0]) if is_sound else None
 

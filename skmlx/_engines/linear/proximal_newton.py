@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmlx._engines.linear.columns import Columns
+from skmlx._engines.linear.columns import Columns, columns_of
 from skmlx._engines.linear.coordinate_descent import Goal, Quadratic
 from skmlx._engines.linear.curvature import softmax_hessian
 from skmlx._engines.linear.design import Design
@@ -19,7 +19,8 @@ from skmlx._engines.linear.remote_design import design_of
 from skmlx._engines.linear.sampling import sample_rows, scaled_sample
 from skmlx._engines.linear.scatter import Scatter
 from skmlx._math.losses import SOFTMAX, SQUARED_HINGE
-from skmlx._runtime.jit import Array
+from skmlx._math.rows import Csr, row_entry, row_span
+from skmlx._runtime.jit import Array, kernel
 from skmlx._runtime.remote import each
 from skmlx._runtime.threads import run_tasks
 
@@ -27,6 +28,8 @@ _FIRST_WORKING_SET = 100
 _LARGEST_COUPLED = 1500  # coefficients; with more, a softmax's classes are solved for one by one
 _ROWS_PER_COEFFICIENT, _LEAST_ROWS = 20, 5000
 _MOST_EPOCHS = 300
+_FARTHEST_MOVE = 6.0  # of a score
+_FASTEST_FALL = 1e-3
 _TWINS = 1 - 1e-6  # a squared cosine
 _SPARSEST_GRAM = 0.08  # columns that are emptier than this hardly overlap, and plain descent is quick
 
@@ -40,6 +43,14 @@ def _with_ones(X: Any) -> Any:
     indices = np.concatenate([X.indices, np.arange(n_rows, dtype=X.indices.dtype)])
     indptr = indptr.astype(indices.dtype if indptr[-1] < 2**31 else np.int64)
     return sparse.csc_array((np.append(X.data, np.ones(n_rows, X.dtype)), indices, indptr), (n_rows, n_columns + 1))
+
+
+@kernel
+def _write_rare_sizes(columns: Csr, sizes: Array) -> None:
+    for column in range(columns.shape[0]):
+        if len(row_span(columns, column)) <= _SPARSEST_GRAM * columns.shape[1]:
+            for position in row_span(columns, column):
+                sizes[column] = max(sizes[column], abs(row_entry(columns, column, position)[1]))
 
 
 def _model_of(columns: Columns, w: Array) -> tuple[Quadratic, Array, Array, None]:
@@ -72,13 +83,16 @@ class ProximalNewton(NewtonSolver):
         if objective.loss == SOFTMAX:
             step += point.coef
             step = (step - self._best_shift(step)) - point.coef  # in this order, zeros come out exact
-        self._gain = (
-            objective.l1_term(point.coef) - objective.l1_term(point.coef + step) - np.vdot(point.gradient, step)
-        )
+        last_gain, penalty_saved = self._gain, objective.l1_term(point.coef) - objective.l1_term(point.coef + step)
+        self._gain = penalty_saved - np.vdot(point.gradient, step)
+        left_over = self._gain
+        if objective.loss != SOFTMAX and last_gain > 0:  # what the step will leave, if gains go on falling as they do
+            left_over *= min(1.0, max(self._gain / last_gain, _FASTEST_FALL))
         exponent = 2 if is_coupled or objective.loss != SOFTMAX else 1.5
+        is_close = left_over <= objective.negligible(point, self._tol**exponent / 4)
         if self._gain < -1e-6 * point.value:  # the step's own problem was not solved
             self.has_stopped = True
-        elif is_complete and self._gain <= objective.negligible(point, max(self._tol**exponent / 4, 1e-15)):
+        elif is_complete and (is_close or self._gain <= objective.negligible(point, 1e-15)):
             self._finish(step)
         else:
             self._search(step, self._gain)
@@ -86,14 +100,15 @@ class ProximalNewton(NewtonSolver):
     def _working_set(self) -> tuple[Array, bool]:
         """A mask (n_outputs, n_columns + 1), and whether it holds every coefficient that wants to move."""
         coef, gradient = self._point.coef.T, self._point.gradient.T
-        pull = np.where(coef == 0, np.abs(gradient) - self._objective.l1.T, np.inf)
-        pull[:, -1] = np.inf if self._objective.intercept_scale else 0.0
-        free = pull > 0
-        n_wanted = free.sum()
+        is_active, pull = coef != 0, np.abs(gradient) - self._objective.penalty.l1
+        is_active[:, -1] = bool(self._objective.intercept_scale)
+        free, is_complete = is_active | (pull > 0), True
+        free[:, -1] = is_active[:, -1]
         for k in range(len(coef)):
-            if (size := _FIRST_WORKING_SET + 2 * np.count_nonzero(coef[k])) < free[k].sum():
-                free[k, np.argpartition(-pull[k], size)[size:]] = False
-        return free, free.sum() == n_wanted
+            waiting = np.flatnonzero(free[k] & ~is_active[k])
+            if (room := _FIRST_WORKING_SET + np.count_nonzero(is_active[k])) < len(waiting):
+                free[k, waiting[np.argpartition(-pull[k, waiting], room)[room:]]] = is_complete = False
+        return free, is_complete
 
     def _sample_size(self, n_coefficients: int) -> float:
         """Rows for a Hessian. Slow progress suggests that the sample is too small."""
@@ -127,12 +142,22 @@ class ProximalNewton(NewtonSolver):
 
     def _step(self, k: int, free: Array, curvatures: Any) -> Array:
         """For one output, with the others held still."""
-        objective, point, step = self._objective, self._point, np.zeros(len(free))
-        centre = objective.intercept_scale == np.inf  # which takes the intercept out of the lasso
+        objective, intercept, slope = self._objective, self._point.coef[-1, k], self._point.gradient[-1, k]
+        if objective.intercept_scale == np.inf:
+            return self._lasso_step(k, free, curvatures, slope)
+        if intercept and not objective.penalty.l2:  # while it keeps its sign, its penalty is only a slope
+            step = self._lasso_step(k, free, curvatures, slope + np.copysign(objective.l1[-1, 0], intercept))
+            if (intercept + step[-1]) * intercept > 0:
+                return step
+        return self._lasso_step(k, free, curvatures, None)
+
+    def _lasso_step(self, k: int, free: Array, curvatures: Any, intercept_slope: float | None) -> Array:
+        """Given the intercept's slope, centring takes it out of the lasso, which is then much easier."""
+        objective, point, step, centre = self._objective, self._point, np.zeros(len(free)), intercept_slope is not None
         members = np.flatnonzero(free[:-1] if centre else free)
         w, gradient = point.coef[members, k], point.gradient[members, k]
-        floor = 1e-12 * (objective.loss == SOFTMAX or not curvatures.max())
-        curvatures = each(lambda curvatures, weights: curvatures + floor * weights, curvatures, objective.weights)
+        if objective.loss == SOFTMAX or not curvatures.max():
+            curvatures = each(lambda curvatures, weights: curvatures + 1e-12 * weights, curvatures, objective.weights)
         if len(members):
             size = np.inf if objective.design.is_sparse else self._sample_size(len(members))
             problem, product, mean, far = self._model(members, curvatures, centre, size, w)
@@ -143,21 +168,43 @@ class ProximalNewton(NewtonSolver):
                 # Past the margin, the squared hinge has no curvature to hold a coefficient against its penalty.
                 share = 1e-10 if objective.loss == SQUARED_HINGE else 1e-15
                 damping = share * problem.diagonal + (problem.diagonal == 0) * 1e-10 * curvatures.max()
-                l1, l2 = objective.l1[members, 0], objective.l2[members, 0] + damping
+                l1, l2 = (
+                    objective.l1[members, 0],
+                    objective.l2[members, 0] + damping + self._restraint(members, w, gradient),
+                )
                 return self._solve(problem, product, gradient, l1, l2, w, guess)
 
             if far:
                 step[members] = far_step(far, gradient, w, lambda H, *rest: solve(gram_quadratic(H, w), H @ w, *rest))
             else:
-                step[members] = solve(problem, product, gradient - mean * point.gradient[-1, k])
+                step[members] = solve(problem, product, gradient - mean * (intercept_slope or 0.0))
             step[-1] -= mean @ step[members]
-        if centre:
-            step[-1] -= point.gradient[-1, k] / curvatures.sum()
+        if intercept_slope:
+            step[-1] -= intercept_slope / curvatures.sum()
         return step
 
     @functools.cached_property
-    def _sparse_columns(self) -> Design:
-        """Of a local sparse X, and the intercept's."""
+    def _rare_sizes(self) -> Array | None:
+        """The largest entry of each column of a local sparse X that is seldom set, and zero for the others."""
+        if not ((design := self._objective.design).is_sparse and design.is_local):
+            return None
+        _write_rare_sizes(design.transposed.rows, sizes := np.zeros(design.n_columns + 1))
+        return sizes
+
+    def _restraint(self, members: Array, w: Array, gradient: Array) -> Array | float:
+        """Curvature that vanishes at the optimum, and until then keeps a rare column from moving its rows too far.
+
+        Where those rows are all far from the boundary, its step would be huge, and the search would shorten everyone's.
+        """
+        if self._rare_sizes is None:
+            return 0.0
+        l1 = self._objective.penalty.l1
+        pull = np.where(w == 0, np.maximum(np.abs(gradient) - l1, 0.0), np.abs(gradient + l1 * np.sign(w)))
+        return pull * self._rare_sizes[members] / _FARTHEST_MOVE
+
+    @functools.cached_property
+    def _with_intercept(self) -> Design:
+        """A local sparse X, and a column of ones."""
         return Design(_with_ones(self._objective.design.X), self._objective.design.n_threads)
 
     def _model(
@@ -166,10 +213,11 @@ class ProximalNewton(NewtonSolver):
         """The Hessian in some coefficients, its product with `w`, the columns' means, and any `far_step`'s scatter."""
         design = self._objective.design
         if design.is_sparse and design.is_local:
-            indptr, weights = self._sparse_columns.X.indptr, curvatures
+            source = self._with_intercept if members[-1] == design.n_columns else design
+            indptr, weights = source.transposed.X.indptr, curvatures
             if (indptr[members + 1] - indptr[members]).sum() <= _SPARSEST_GRAM * design.n_rows * len(members):
-                return _model_of(Columns(self._sparse_columns, members, weights, centre), w)
-            chosen = self._sparse_columns.take_columns(members)
+                return _model_of(columns_of(source, members, weights, centre), w)
+            chosen = source.take_columns(members)
         else:
             rows, factors = (slice(None), 1.0) if design.is_sparse else sample_rows(curvatures, size)
             weights = each(scaled_sample, curvatures, rows, factors)
@@ -185,7 +233,7 @@ class ProximalNewton(NewtonSolver):
             centred = chosen.scatter(weights)
             scatter, far = (centred, None) if centre else (centred.about_zero(), centred if are_far(centred) else None)
             return gram_quadratic(scatter.matrix, w), scatter.matrix @ w, scatter.mean, far
-        return _model_of(Columns(chosen, np.arange(len(w)), weights, centre), w)
+        return _model_of(columns_of(chosen, np.arange(len(w)), weights, centre), w)
 
     def _best_shift(self, coef: Array) -> Array:
         """What to take from all classes alike, which changes no probability, for the least penalty."""

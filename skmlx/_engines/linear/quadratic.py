@@ -4,6 +4,7 @@ import numpy as np
 
 from skmlx._engines.linear.coordinate_descent import DEPTH, Goal, Quadratic, descend
 from skmlx._engines.linear.factors import definite_cholesky
+from skmlx._engines.linear.products import add_weighted_rows
 from skmlx._math.rows import Csr, as_rows
 from skmlx._runtime.jit import Array
 
@@ -13,7 +14,13 @@ _WORK_BETWEEN_INTERRUPTS = 2**28
 
 
 def gram_quadratic(gram: Array, linear: Array) -> Quadratic:
-    return Quadratic(as_rows(gram), True, np.zeros(len(gram)), gram.diagonal().copy(), np.array(linear))
+    return Quadratic(as_rows(gram), True, np.zeros(len(gram)), gram.diagonal().astype(np.float64), np.array(linear))
+
+
+def gram_product(problem: Quadratic, w: Array) -> Array:
+    """In float64, whatever the matrix's type."""
+    add_weighted_rows(problem.vectors, 0, w, product := np.zeros(len(w)))
+    return product
 
 
 def minimise(problem: Quadratic, l1: Array, l2: Array, w: Array, goal: Goal, max_epochs: int) -> tuple[int, float]:
@@ -42,7 +49,7 @@ def take_newton_steps(problem: Quadratic, l1: Array, l2: Array, w: Array) -> Non
     for _ in range(1 + 2000 // (50 + np.count_nonzero(w))):
         if not len(support := np.flatnonzero(w)):
             return
-        hessian, current = np.asarray(problem.vectors)[support][:, support], w[support]
+        hessian, current = np.asarray(problem.vectors)[support][:, support].astype(np.float64, copy=False), w[support]
         hessian[np.diag_indices(len(support))] += l2[support]
         gradient = hessian @ current - problem.linear[support] + l1[support] * np.sign(current)
         direction = -definite_cholesky(hessian).solve(gradient[:, None])[:, 0]

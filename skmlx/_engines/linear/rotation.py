@@ -9,7 +9,7 @@ import functools
 import numpy as np
 from scipy import linalg, sparse
 
-from skmlx._engines.linear.design import Design, NonFiniteError
+from skmlx._engines.linear.design import Design
 from skmlx._engines.linear.remote_design import design_of
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import collect, each, gather, rows_at
@@ -52,9 +52,7 @@ def columns_to_rotate(design: Design, weights: Array) -> Array:
 
 def _turned(design: Design, columns: Array, centre: Array, axes: Array) -> Array:
     chosen = design if len(columns) == design.n_columns else design.take_columns(columns)
-    block = Design(chosen.dense_block(slice(None)) - centre, design.n_threads)
-    block.require_finite()
-    return block.scores(axes)
+    return Design(chosen.dense_block(slice(None)) - centre, design.n_threads).scores(axes)
 
 
 def _beside(rest: Design, turned: Array) -> object:
@@ -68,13 +66,12 @@ class Rotation:
     """
 
     def __init__(self, design: Design, columns: Array, weights: Array, intercept_scale: float) -> None:
+        collect(Design.require_finite, design.pieces)
         self.columns, self._others = columns, np.delete(np.arange(design.n_columns), columns)
         self._n_threads, is_centred = design.n_threads, intercept_scale == np.inf
         self.counted = np.flatnonzero(gather(np.greater, weights, 0))
         sample = rows_at(design.X, self.counted[:: max(1, len(self.counted) // (_ROWS_PER_AXIS * (len(columns) + 1)))])
         block = Design(sample[:, columns], 1).dense_block(slice(None))
-        if not np.isfinite(block).all():
-            raise NonFiniteError
         self._centre = is_centred * block.mean(axis=0)
         self._constant = 0.0 if is_centred else intercept_scale
         block = np.column_stack([block - self._centre, np.full(len(block), self._constant)])
@@ -89,7 +86,7 @@ class Rotation:
     @functools.cached_property
     def lengths(self) -> Array:
         """The root mean square along each axis."""
-        return np.sqrt(np.square(self.turned[self.counted]).mean(axis=0))
+        return np.linalg.norm(self.turned[self.counted] / len(self.counted) ** 0.5, axis=0)
 
     def design(self, factors: Array | float = 1.0) -> Design:
         """With the axes multiplied by `factors`."""

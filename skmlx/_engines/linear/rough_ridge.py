@@ -10,7 +10,8 @@ _LEAST_COLUMNS, _LEAST_ROWS_PER_COLUMN = 500, 4  # from here on, the time saved 
 _MOST_CONDITION = 3e5  # times float32's rounding, it leaves every direction to converge quickly
 _FARTHEST = 1e3  # a mean over a spread: residuals are taken without centring
 _LEAST_VARIANCE = 1e-20  # float32 squares are far from underflow
-_LAST_STEP, _SLOWEST_PROGRESS = 1e-9, 0.03  # of the solution, and of the step before
+_ROUNDING = 1e-6  # of a float32 sum over a block
+_LEFT_OVER, _SLOWEST_PROGRESS = 1e-9, 0.03  # of the solution, and of the step before
 
 
 def suits_rough_gram(design: Design, targets: Array, alphas: Array) -> bool:
@@ -33,7 +34,7 @@ def refined_ridge(design: Design, y: Array, weights: Array | None, centre: bool,
     is_live = gram.diagonal() > _LEAST_VARIANCE * max(scatter.mass, 1.0)
     if not is_live.any() or (design.X[:, ~is_live] != centre * design.X[0, ~is_live]).any():
         return None
-    if (factors := Cholesky(gram, alpha)).condition() > _MOST_CONDITION:
+    if (condition := (factors := Cholesky(gram, alpha)).condition()) > _MOST_CONDITION:
         return None
 
     def respond(scores: Array, first: int, total: Array) -> float:
@@ -57,7 +58,9 @@ def refined_ridge(design: Design, y: Array, weights: Array | None, centre: bool,
         length = advance(sums[:-1] - mean * sums[-1] - alpha * coef[:-1], centre * sums[-1] / scatter.mass)
         if not length < _SLOWEST_PROGRESS * previous:
             return None
-        if length <= _LAST_STEP * np.abs(norms * coef[:-1]).max():
+        # A step leaves the share of the error that the matrix has wrong: by its condition, or as the first step showed.
+        size = np.abs(norms * coef[:-1]).max() or 1.0
+        if length * min(1.0, max(_ROUNDING * condition, 10 * length / min(previous, size))) <= _LEFT_OVER * size:
             coef[-1] += level
             return coef
         previous = length

@@ -70,6 +70,11 @@ def _four(X: Array, index: int) -> Any:
 
 
 @inline
+def _sixteen(X: Array, index: int) -> Any:
+    return simd.convert(simd.load(X, index, 16), np.float64)
+
+
+@inline
 def _term(X: Rows, row: int, position: int, vector: Array) -> float:
     column, value = row_entry(X, row, position)
     return value * vector[column]
@@ -94,8 +99,7 @@ def _row_dot(X: Any, row: Any, vector: Any) -> Any:
         if n >= 16:
             wide = simd.splat(0.0, 16)
             for j in range(0, n - 15, 16):
-                values = simd.convert(simd.load(X, start + j, 16), np.float64)
-                wide = simd.multiply_add(values, simd.load(vector, j, 16), wide)
+                wide = simd.multiply_add(_sixteen(X, start + j), simd.load(vector, j, 16), wide)
             half = simd.shuffle(wide, wide, (0, 1, 2, 3, 4, 5, 6, 7))
             half += simd.shuffle(wide, wide, (8, 9, 10, 11, 12, 13, 14, 15))
             narrow = simd.shuffle(half, half, (0, 1, 2, 3)) + simd.shuffle(half, half, (4, 5, 6, 7))
@@ -144,3 +148,26 @@ def _add_row(X: Any, row: Any, factor: Any, vector: Any) -> Any:
             _add_entry(X, row, select(position + offset < last, position + offset, last), share, vector)
 
     return dense if isinstance(X, types.Array) else sparse
+
+
+def add_then_dot(X: Rows, row: Any, factor: float, vector: Array, next_row: Any) -> float:
+    """`add_row`, and then `row_dot` for another row."""
+    add_row(X, row, factor, vector)
+    return row_dot(X, next_row, vector)
+
+
+@overload(add_then_dot, jit_options=_INLINED, strict=False)
+def _add_then_dot(X: Any, row: Any, factor: Any, vector: Any, next_row: Any) -> Any:
+    def dense(X: Array, row: int, factor: float, vector: Array, next_row: int) -> float:
+        # In one loop, memory delivers the next row while the last one, which is in the cache, is added.
+        n, factors, sums, rest = X.shape[1], simd.splat(factor, 16), simd.splat(0.0, 16), 0.0
+        for j in range(0, n - 15, 16):
+            moved = simd.multiply_add(factors, _sixteen(X, row * n + j), simd.load(vector, j, 16))
+            simd.store(vector, j, moved)
+            sums = simd.multiply_add(_sixteen(X, next_row * n + j), moved, sums)
+        for j in range(n & ~15, n):
+            _add_entry(X, row, j, factor, vector)
+            rest += _term(X, next_row, j, vector)
+        return simd.sum_lanes(sums) + rest
+
+    return dense if isinstance(X, types.Array) else add_then_dot

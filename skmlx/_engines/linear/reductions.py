@@ -8,12 +8,21 @@ from scipy.linalg import lapack
 
 from skmlx._runtime.jit import Array
 
-_LEAST_ORDER = 100
+_LEAST_TRIDIAGONAL = 100  # order; below it, the calls that a solve takes cost more than eigenvectors
 
 
 def repays_reducing(order: int, n_ridges: int) -> bool:
     """Half of a reduction's arithmetic waits for memory, so the larger it is, the more Cholesky factors it costs."""
-    return order >= _LEAST_ORDER and n_ridges >= 6 + order / 150
+    return n_ridges >= (6 + order / 150 if order >= _LEAST_TRIDIAGONAL else 12 + order / 20)
+
+
+class Spectrum:
+    def __init__(self, matrix: Array) -> None:
+        self._values, self._vectors = np.linalg.eigh(matrix)
+        self.least, self.greatest = self._values[0], self._values[-1]
+
+    def solve(self, ridge: float, right: Array) -> Array:
+        return self._vectors @ (self._vectors.T @ right / (self._values + ridge)[:, None])
 
 
 class Tridiagonal:
@@ -27,16 +36,19 @@ class Tridiagonal:
             linalg.eigvalsh_tridiagonal(self.diagonal, self.band, "i", (end, end))[0] for end in (0, len(matrix) - 1)
         )
 
-    def rotated(self, columns: Array, transpose: str) -> Array:
+    def _rotated(self, columns: Array, transpose: str) -> Array:
         """`Q @ columns`, with "N"; or `Q.T @ columns`, with "T"."""
         rest = lapack.dormqr("L", transpose, self._reflectors, self._factors, columns[1:], columns.shape[1])[0]
         return np.vstack([columns[:1], rest])
+
+    def solve(self, ridge: float, right: Array) -> Array:
+        return self._rotated(lapack.dptsv(self.diagonal + ridge, self.band, self._rotated(right, "T"))[2], "N")
 
 
 class Shifted(NamedTuple):
     """The matrix plus `ridge` times the identity. Unlike `Cholesky`, it measures all columns in one unit."""
 
-    matrix: Tridiagonal
+    matrix: Spectrum | Tridiagonal
     ridge: float
     succeeded: bool = True
 
@@ -45,7 +57,8 @@ class Shifted(NamedTuple):
         return (self.matrix.greatest + self.ridge) / least if least > 0 else np.inf
 
     def solve(self, right: Array) -> Array:
-        matrix = self.matrix
-        return matrix.rotated(
-            lapack.dptsv(matrix.diagonal + self.ridge, matrix.band, matrix.rotated(right, "T"))[2], "N"
-        )
+        return self.matrix.solve(self.ridge, right)
+
+
+def reduced(matrix: Array) -> Spectrum | Tridiagonal:
+    return Tridiagonal(matrix) if len(matrix) >= _LEAST_TRIDIAGONAL else Spectrum(matrix)
