@@ -95,7 +95,7 @@ class Benchmark:
         if is_headline(f"{self.family}.{type(self).__name__}", case, library):
             self.repeat = 3, 15, 1.0  # the fewest calls, the most, and the seconds to stop after
         else:
-            self.repeat = 3 if library == "skmlx" else 1, 9, 0.3
+            self.repeat = 3 if library == "skmlx" else 1, 9, 0.2
 
 
 class Comparison(Benchmark, abc.ABC):
@@ -131,7 +131,8 @@ class Comparison(Benchmark, abc.ABC):
     @functools.cached_property
     def data(self):
         load = functools.partial(_load_once, self.load, self.case)
-        return scratch.recall_latest(load, "data", self.family, self.case) if self.shares_data else load()
+        name = self.case.rpartition("/")[2]  # of "model/data"
+        return scratch.recall_data(load, self.family, self.load.__qualname__, name) if self.shares_data else load()
 
     def new_model(self):
         if self.model is None:

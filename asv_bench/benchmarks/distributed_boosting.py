@@ -43,7 +43,7 @@ def _spread(table, n_partitions):
 
 def _load(case):
     load, n_partitions = CASES[case]
-    data = scratch.recall_latest(load, "data", "dask", case)
+    data = scratch.recall_data(load, "dask", case)
     return data._replace(X=_spread(data.X, n_partitions), y=_spread(data.y, n_partitions))
 
 

@@ -72,7 +72,7 @@ class Tree:
 class Search(Fit, Predict):
     method = "kneighbors"
     params = [list(CASES), ["skmlx", "sklearn", "sklearnex", "faiss", "pykdtree", "scipy"]]
-    skip_params = left_out(["fashion_mnist"], ["sklearn"])
+    skip_params = left_out(["fashion_mnist"], ["sklearn", "faiss"])
 
     @staticmethod
     def load(case):

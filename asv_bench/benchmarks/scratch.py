@@ -25,12 +25,12 @@ def recall(make, *key):
     return joblib.load(path(*key)) if path(*key).exists() else keep(make(), *key)
 
 
-def recall_latest(make, kind, *key):
-    """Keeps one value of the kind at a time. Its maker reads it back too, so that all get the same memory layout."""
+def recall_data(make, family, *key):
+    """Keeps one family's data at a time. Its maker reads it back too, so that all get the same memory layout."""
     if not FOLDER.is_dir():
         return make()
-    if not path(kind, *key).exists():
-        for stale in FOLDER.glob(f"{kind}*"):
+    if not (file := path("data", family, *key)).exists():
+        for stale in {*FOLDER.glob("data*")} - {*FOLDER.glob(path("data", family).name + "*")}:
             stale.unlink()
-        keep(make(), kind, *key)
-    return joblib.load(path(kind, *key))
+        joblib.dump(make(), file)
+    return joblib.load(file)

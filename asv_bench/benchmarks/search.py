@@ -105,6 +105,15 @@ CASES = {  # the data, the model and the grid
     "text_4k_articles": (articles, *text()),
 }
 
+BESIDE_SKLEARN = [
+    "knn_1k_x_20",
+    "histogram_20k_x_30",
+    "ridge_50k_x_100",
+    "lasso_20k_x_200",
+    "svc_3k_x_50",
+    "text_sms_spam",
+]
+
 
 def load(case):
     return hold_out(*CASES[case][0]())
@@ -113,7 +122,7 @@ def load(case):
 class Search(Fit):
     params = [list(CASES), ["skmlx", "stock", "sklearn"]]
     skip_params = [
-        *left_out(["knn_5k_x_300", "ridge_500_x_5k", "text_sms_bigrams", "text_4k_articles"], ["sklearn"]),
+        *left_out([case for case in CASES if case not in BESIDE_SKLEARN], ["sklearn"]),
         *left_out(["text_banking77"], params[1]),
     ]
     load = staticmethod(load)
@@ -131,7 +140,7 @@ class StockSearchWorkers(Comparison):
     """Workers must not slow scikit-learn's search down by fighting with our estimators' threads."""
 
     params = [["knn_20k_x_32", "forest_5k_x_20", "histogram_20k_x_30", "ridge_50k_x_100"], [1, -1]]
-    param_names = ["case", "n_jobs"]
+    param_names, skip_params = ["case", "n_jobs"], left_out(["knn_20k_x_32", "histogram_20k_x_30"], [1, -1])
     load = staticmethod(load)
 
     def make(self, case, n_jobs):

@@ -83,7 +83,7 @@ class SkipGram(Fit):
         "gcide_300_dimensions": {"vector_size": 300, "negative": 15, "epochs": 1},
     }
     params, shares_data = [list(cases), ["skmlx", "gensim"]], False
-    skip_params = left_out(["gcide_300_dimensions"], params[1])
+    skip_params = left_out(["gcide", "gcide_300_dimensions"], params[1])
 
     def setup(self, case, library):
         super().setup(case, library)

@@ -100,6 +100,17 @@ def test_results_come_back_where_the_input_lives(rng, library):
         on_cpu.predict(send(X))
 
 
+@pytest.mark.card_only
+def test_float64_on_the_card_is_surveyed_for_export_as_on_the_host(rng):
+    cupy = pytest.importorskip("cupy")
+    X, weights = np.c_[rng.normal(size=3000).round(2), 1 + rng.random(3000) * 1e-3], np.arange(3000) % 3
+    y = np.sin(3 * X[:, 0]) + 1e3 * X[:, 1]
+    on_cpu = XGBRegressor(n_estimators=3).fit(X, y, sample_weight=weights)
+    on_gpu = XGBRegressor(n_estimators=3, device="cuda").fit(cupy.asarray(X), y, sample_weight=weights)
+    assert len(np.unique(on_cpu._notes)) > 1
+    np.testing.assert_array_equal(on_gpu._notes, on_cpu._notes)
+
+
 @pytest.mark.parametrize(
     ("parameters", "container", "message"),
     [

@@ -71,6 +71,15 @@ def test_large_sparse_products(layout, rng):
     assert_allclose(one, sklearn.decomposition.TruncatedSVD(20, n_iter=1, random_state=0).fit_transform(X), atol=1e-8)
 
 
+@pytest.mark.parametrize("width", [6, 90])
+@pytest.mark.parametrize("smallest", [0.3, 3e-2, 1e-4, 1e-7])
+def test_the_full_solver_keeps_small_singular_values(width, smallest, rng):
+    left, right = np.linalg.qr(rng.normal(size=(500, width)))[0], stats.ortho_group.rvs(width, random_state=0)
+    X = left * np.geomspace(1, smallest, width) @ right
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
+    assert_allclose(PCA(svd_solver="full").fit(X).singular_values_, expected, rtol=1e-12, atol=1e-15)
+
+
 def test_small_columns_survive_beside_a_timestamp(rng):
     small = rng.normal(size=(600, 40)) @ rng.normal(size=(40, 40)) / 100
     seconds = rng.uniform(0, 1e9, 600)

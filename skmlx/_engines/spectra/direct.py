@@ -22,6 +22,9 @@ _MILD_OFFSET = 16  # a squared origin up to this many variances costs four bits,
 _CLOSE = 1e-3  # eigenvalues within this ratio keep four digits in float32
 _BLURRED = 1e-10  # an eigenvalue this far below the largest has only a few right digits
 
+_INDEPENDENT = 1e-3  # correlations with no eigenvalue below this keep twelve digits of every variance
+_LEAST_NORM = 1e-140  # below this, squares underflow
+
 
 def scatter_of(X: Any, n_threads: int) -> Scatter:
     """The rows' mean and scatter in one pass, about a typical row."""
@@ -122,11 +125,25 @@ def full_svd(X: Any, mean: Array) -> tuple[Array, Array]:
 def _root(X: Array, mean: Array, must_travel: bool) -> Array:
     """A new matrix with the singular values and right vectors of `X - mean`."""
     n, d = X.shape
+    if n >= 4 * d and (root := _cholesky_root(X, mean)) is not None:
+        return root.astype(X.dtype)
     origin = mean.astype(X.dtype)
     centred = np.subtract(X, origin, order="F" if n >= d else "C")
     if X.dtype != mean.dtype:
         centred -= (mean - origin).astype(X.dtype)
     return _triangle(centred) if must_travel or n > 1.2 * d else centred
+
+
+def _cholesky_root(X: Array, mean: Array) -> Array | None:
+    """QR's triangle from the columns' products, in a fraction of the time. None if squaring would cost digits."""
+    with np.errstate(all="ignore"):
+        products = dense_products(X, X[:, :0], mean.astype(np.float64), None, 0, len(X))
+        norms = np.sqrt(products.diagonal())
+        cosines = products / norms / norms[:, None]
+    if not (norms.min() > _LEAST_NORM and np.isfinite(norms).all()):
+        return None
+    _, is_dependent = scipy.linalg.lapack.dpotrf(cosines - _INDEPENDENT * np.eye(len(norms)))
+    return None if is_dependent else scipy.linalg.lapack.dpotrf(cosines)[0] * norms
 
 
 def _triangle(matrix: Array) -> Array:
