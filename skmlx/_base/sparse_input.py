@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from skmlx._runtime import simd
+from skmlx._runtime.intrinsics import count_ones
 from skmlx._runtime.jit import Array, kernel, readonly
 
-_LEAST_COUNTED, _LONGEST_COUNTED = 2**12, 150  # entries of a matrix, and of its typical row
-_BITS_SET = np.array([bits.bit_count() for bits in range(256)], np.int32)
+_LONGEST_COUNTED = 150  # entries of a typical row
 
 
 @kernel
@@ -42,7 +42,7 @@ def _sorting_order(indptr: Array, indices: Array, order: Array) -> bool:
             for j in range(0, n, 8):  # lanes past the row's end are not counted, and `indices` has room for them
                 is_less = simd.load(columns, j, 8) < simd.splat(columns[i], 8)
                 is_own = simd.lane_numbers(np.int32, 8) < simd.splat(np.int32(n - j), 8)
-                rank += _BITS_SET[simd.mask_bits(is_less & is_own)]
+                rank += count_ones(simd.mask_bits(is_less & is_own))
             order[start + rank] = start + i
             rank_sum += rank
         if rank_sum != n * (n - 1) // 2:
@@ -52,8 +52,8 @@ def _sorting_order(indptr: Array, indices: Array, order: Array) -> bool:
 
 def _sorted_copy(X: Any) -> Any:
     """None where SciPy's sort is needed. That is slow on the short rows that scikit-learn's vectorisers give."""
-    lengths, n_entries = np.diff(X.indptr).astype(np.float64), int(X.indptr[-1])
-    if n_entries < _LEAST_COUNTED or np.square(lengths).sum() > _LONGEST_COUNTED * n_entries:
+    n_entries = int(X.indptr[-1])
+    if n_entries > _LONGEST_COUNTED and np.square(np.diff(X.indptr), dtype=float).sum() > _LONGEST_COUNTED * n_entries:
         return None
     indices, order = np.zeros(n_entries + 8, np.int32), np.empty(n_entries, np.int64)
     indices[:n_entries] = X.indices[:n_entries]

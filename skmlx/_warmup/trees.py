@@ -5,7 +5,7 @@ from scipy import sparse
 from sklearn.inspection import partial_dependence
 
 from skmlx.ensemble import GradientBoostingClassifier, RandomForestRegressor
-from skmlx.tree import DecisionTreeRegressor
+from skmlx.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
 
 def exercise() -> None:
@@ -17,10 +17,14 @@ def exercise() -> None:
     forest = RandomForestRegressor(2, max_depth=3, ccp_alpha=1e-9).fit(X, y)
     partial_dependence(forest, X, [1])
     RandomForestRegressor(2, max_depth=3, keep_targets=True).fit(X, y).predict_quantiles(X[:1], 0.5)
+    for categorical in (None, [0]):
+        RandomForestRegressor(2, max_depth=3, categorical_features=categorical).fit(X, X[:, 0]).predict(X[:1])
     for rows in (X, X.astype(np.float32)):
         for container in (np.array, np.asfortranarray, sparse.csr_array):
             forest.fit(container(rows), y).predict(container(rows))
             GradientBoostingClassifier(n_estimators=1, subsample=0.5).fit(container(rows), y > 0.5)
+        ExtraTreeRegressor(max_depth=3).fit(rows, y)
+        GradientBoostingClassifier(n_estimators=2).fit(rows, y > 0.5).predict(sparse.csr_array(rows[:1]))
     for container in (np.array, sparse.csr_array):  # many splits, among values that float32 merges
         RandomForestRegressor(12).fit(container(1 + X[:, 1:] * 1e-6), y)
     GradientBoostingClassifier(n_estimators=1).fit(X, y > 0.5)

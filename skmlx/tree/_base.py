@@ -23,6 +23,7 @@ from skmlx._engines.exact.grove import Grove, pack, separate, unpack
 from skmlx._engines.exact.grower import Grower
 from skmlx._engines.exact.ranking import rank_features
 from skmlx._engines.exact.thresholds import Values
+from skmlx._engines.exact.unranked import leave_unranked
 from skmlx._engines.exact.workspace import Plot
 from skmlx._engines.trees.dependence import partial_dependence
 from skmlx._engines.trees.predict import Predictor
@@ -191,6 +192,9 @@ class BaseTreeModel(SharingMixin, Estimator):
             raise ValueError("Categories have no order, so monotonic_cst must be 0 for a categorical feature.")
         return directions
 
+    def _repays_ranking(self, rules: state.Rules) -> bool:
+        return True
+
     def _growers(
         self, X: Any, criterion: str, splitter: str, value_counts: Array, weights: Array | None = None
     ) -> Callable[..., Grower]:
@@ -212,13 +216,16 @@ class BaseTreeModel(SharingMixin, Estimator):
             ccp_alpha=self.ccp_alpha,
         )
         n_categories = np.array([0 if known is None else len(known) for known in self.categories_ or [None]])
-        stand_ins = None
-        if rules.is_random and weights is not None and not weights.all():
-            # Thresholds are drawn on a scale that all rows shape, so those without weight become copies of another.
-            X = X[stand_ins := np.where(weights > 0, np.arange(len(weights)), weights.argmax())]
-            X = X.sorted_indices() if sparse.issparse(X) else X  # picking the rows of CSC shuffles its columns
-        how = n_categories, self._directions(n_categories), rules.is_random
-        table = self._shelf.keep("ranks", lambda: rank_features(X, *how, thread_count(self.n_jobs)), *how, stand_ins)
+        directions, stand_ins, unranked = self._directions(n_categories), None, None
+        if self._repays_ranking(rules) or n_categories.any():
+            if rules.is_random and weights is not None and not weights.all():
+                # Thresholds are drawn on a scale that all rows shape, so those without weight copy another.
+                X = X[stand_ins := np.where(weights > 0, np.arange(len(weights)), weights.argmax())]
+                X = X.sorted_indices() if sparse.issparse(X) else X  # picking the rows of CSC shuffles its columns
+            how, n_threads = (n_categories, directions, rules.is_random), thread_count(self.n_jobs)
+            table = self._shelf.keep("ranks", lambda: rank_features(X, *how, n_threads), *how, stand_ins)
+        else:
+            table, unranked = leave_unranked(X, directions)
 
         def check_room(n_bytes: int) -> None:
             require_memory(
@@ -227,7 +234,7 @@ class BaseTreeModel(SharingMixin, Estimator):
                 "Merge rare categories, or limit the trees with min_samples_leaf or max_leaf_nodes.",
             )
 
-        plot = Plot(table, rules, X.shape[0], len(value_counts), int(value_counts.sum()), check_room)
+        plot = Plot(table, rules, X.shape[0], len(value_counts), int(value_counts.sum()), check_room, unranked)
         return functools.partial(Grower, Values(X), plot)
 
     def _survey(self, X: Any, weights: Array | None) -> None:

@@ -14,6 +14,7 @@ from skmlx._base.sklearn_private import fit_context
 from skmlx._base.sklearn_trees import as_configured_sparse, sklearn_trees
 from skmlx._engines.exact.anatomy import statistics_of
 from skmlx._engines.exact.pruning import weakest_links
+from skmlx._engines.exact.state import ABSOLUTE_ERROR, Rules
 from skmlx._engines.trees.store import CATEGORICAL
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import thread_count
@@ -57,6 +58,9 @@ class BaseTree(BaseTreeModel):
             self._set_trees(grower.harvest(keep_splits=True))
             self._survey(X, weights)
         return self
+
+    def _repays_ranking(self, rules: Rules) -> bool:
+        return not rules.is_random or rules.criterion == ABSOLUTE_ERROR
 
     def _leaf_values(self, X: Any, check_input: bool) -> Array:
         X = self._check_rows(X, check_input)

@@ -86,6 +86,21 @@ def test_so_do_the_walks_without_tiles(rng, monkeypatch, container, lopsided, n_
     assert (sums[:, ::-1] == store.values[store.child[store.tree_start[1:3] + leaves], 0]).all()
 
 
+@pytest.mark.parametrize("absent", [0.0, np.nan])
+@pytest.mark.parametrize("most_leaves", [64, 65])
+def test_so_do_detours_in_trees_of_up_to_64_leaves(rng, monkeypatch, absent, most_leaves):
+    sizes = 0, 1, 30, 63, 63, most_leaves - 1
+    store = concatenate([random_tree(rng, n, 12, 0, 1, lopsided=tree == 4) for tree, n in enumerate(sizes)])
+    rows, columns = (rng.random((5000, 12)) < 0.12).nonzero()
+    X = sparse.csr_array((rng.choice([*NUMBERS, np.nan], len(rows)), (rows, columns)), (5000, 12))
+    dense = np.full(X.shape, absent)
+    dense[rows, columns] = X.data
+    leaves = np.array([[naive_leaf(store, tree, row) for tree in range(1, 6)] for row in dense[-700:]])
+    monkeypatch.delattr(Predictor, "_tiles" if most_leaves == 64 else "_take_detours")
+    predictor = Predictor(store, 12, absent_is_missing=np.isnan(absent))
+    assert (predictor.apply(X, range(1, 6))[-700:] == leaves).all()
+
+
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array])
 def test_batch_size_and_threads_change_nothing(rng, container):
     predictor = Predictor(concatenate([random_tree(rng, 30, 5, 0, 1) for _ in range(10)]), 5)

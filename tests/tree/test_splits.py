@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from skmlx._engines.exact import branches
+from skmlx.ensemble import ExtraTreesRegressor
 from skmlx.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeRegressor
 from tests.reference.splits import least_impurity, total_impurity
 
@@ -148,8 +149,17 @@ def test_the_container_changes_nothing(rng, criterion, splitter):
 def test_random_thresholds_are_even_in_the_values():
     X, y = np.array([0.0, 0.01, 0.02, 0.5, 10.0])[:, None], np.arange(5.0)
     stumps = (DecisionTreeRegressor(splitter="random", max_depth=1, random_state=seed) for seed in range(200))
-    thresholds = np.sort([stump.fit(X, y).tree_.threshold[0] for stump in stumps])
-    assert np.abs(thresholds - np.linspace(0, 10, 200)).max() < 1.2
+    for trees in ([stump.fit(X, y) for stump in stumps], ExtraTreesRegressor(200, random_state=0).fit(X, y)):
+        thresholds = np.sort([tree.tree_.threshold[0] for tree in trees])
+        assert np.abs(thresholds - np.linspace(0, 10, 200)).max() < 1.2
+
+
+@pytest.mark.parametrize("form", [np.array, np.asfortranarray, lambda X: X.repeat(2, axis=1)[:, ::2]])
+def test_a_random_tree_parts_any_distinct_values_and_missing_ones(rng, form):
+    values = [-1e308, -1, 0, 5e-324, 1, np.nextafter(1, 2), 1e308, np.nan]
+    codes = rng.integers(len(values), size=(500, 3))
+    X, y = np.c_[np.take(values, codes), np.full(500, np.nan)], codes @ [1, 8, 64]
+    assert (ExtraTreeRegressor(max_features=1, random_state=0).fit(form(X), y).predict(X) == y).all()
 
 
 @pytest.mark.parametrize("splitter", ["best", "random"])
@@ -196,9 +206,10 @@ def test_rare_columns_are_dismissed_only_if_they_cannot_win(rng, criterion, weig
     assert same_trees(*(make(criterion).fit(rows, y, weights) for rows in (X, sparse.csr_array(X))))
 
 
-def test_random_trees_on_csc_with_weights_of_zero_equal_those_on_arrays(rng):
+@pytest.mark.parametrize("kind", [ExtraTreeRegressor, lambda **seed: ExtraTreesRegressor(2, **seed)])
+def test_random_trees_on_csc_with_weights_of_zero_equal_those_on_arrays(rng, kind):
     X = rng.normal(size=(6000, 40)) * (rng.random((6000, 40)) < 0.003)
     X[0], weights = 1.5, (rng.random(6000) < 0.999) * 1.0
     X[-1], weights[-1], y = -1.5, 2, rng.normal(size=6000)
-    trees = [ExtraTreeRegressor(random_state=0).fit(rows, y, weights) for rows in (X, sparse.csc_array(X))]
+    trees = [kind(random_state=0).fit(rows, y, weights) for rows in (X, sparse.csc_array(X))]
     assert same_trees(*trees)

@@ -18,10 +18,9 @@ _FEWEST_BINS, _COARSE_BINS = 16, 1024
 _HISTOGRAM_LANES = 2**14
 _COPIES = 8
 
-# Where each series starts in `Work.profile`, after a byte for each bin that marks it.
-_COUNTS, _WEIGHTS, _DISTANCES, _REACHES, _BOUNDS, PROFILE_SIZE = (
-    _MOST_BINS // 8 + 8 + i * (_MOST_BINS + 72) for i in range(6)
-)
+# Where each series starts in `Work.profile`.
+_COUNTS, _WEIGHTS, _DISTANCES, _REACHES, _BOUNDS, PROFILE_SIZE = (i * (_MOST_BINS + 72) for i in range(6))
+MARKS_SIZE = _MOST_BINS + 4
 
 
 def cell_lanes(width: int) -> int:
@@ -105,7 +104,15 @@ def _profile_bins(search: Record, whole: Array, cells: Array, profile: Array, n_
 
 @helper
 def scan_bins(
-    search: Record, whole: Array, cells: Array, profile: Array, low: int, high: int, shift: int, n_bins: int
+    search: Record,
+    whole: Array,
+    cells: Array,
+    profile: Array,
+    marks: Array,
+    low: int,
+    high: int,
+    shift: int,
+    n_bins: int,
 ) -> bool:
     """Consider the cuts between bins. Mark the bins that need a closer look, and return whether there are any."""
     _profile_bins(search, whole, cells, profile, n_bins)
@@ -136,7 +143,7 @@ def scan_bins(
     # The likeliest cut first, which raises the bar for the others.
     best_bin = int(simd.max_lanes(simd.where(best == simd.splat(simd.max_lanes(best), 4), best_bins, none)))
     consider(search, whole, cells, (best_bin + 2) * width, min(low + (best_bin + 1 << shift) - 1, high))
-    any_marked, marks = False, profile.view(np.uint8)
+    any_marked = False
     for block in range(n_bins + 3 >> 2):
         simd.store(marks, 4 * block, simd.splat(np.uint8(0), 4))
         promising = simd.mask_bits(simd.load(profile, _BOUNDS + 4 * block, 4) >= simd.splat(search.bar, 4))
@@ -151,9 +158,9 @@ def scan_bins(
 
 
 @inline
-def take_marked(profile: Array, keys: Array, which: Array, m: int, low: int, shift: int, pairs: Array) -> int:
+def take_marked(marks: Array, keys: Array, which: Array, m: int, low: int, shift: int, pairs: Array) -> int:
     """Write a pair for each item in a marked bin, and return how many there are."""
-    marks, found = profile.view(np.uint8), 0
+    found = 0
     for block in range(m + 63 >> 6):
         stop, marked = min(64 * block + 64, m), uint64(0)
         for i in range(64 * block, stop):

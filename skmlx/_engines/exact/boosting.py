@@ -91,8 +91,8 @@ def _subsample(seed: int, fraction: float, weights: Array, inside: Array, outsid
         left += weight > 0
     wanted = max(1, int(fraction * left))
     for i in range(len(weights)):
-        is_in = weights[i] > 0 and uniform(seed, left) * left < wanted
-        inside[i], outside[i] = (weights[i], 0.0) if is_in else (0.0, weights[i])
+        is_in = (weights[i] > 0) & (int(uniform(seed, left) * left) < wanted)
+        inside[i], outside[i] = weights[i] * is_in, weights[i] * (not is_in)
         left, wanted = left - (weights[i] > 0), wanted - is_in
 
 

@@ -85,7 +85,7 @@ class Grower:
 
     def harvest(self, keep_splits: bool) -> Grove:
         """The trees grown since the last harvest. The splits' own statistics are kept if need be, or if asked."""
-        (table, rules, _, n_outputs, n_values, _), space = self._plot, self._space
+        (table, rules, _, n_outputs, n_values, *_), space = self._plot, self._space
         n_nodes, n_trees = self.n_nodes, len(self._starts) - 1
         keep_splits |= rules.criterion == ABSOLUTE_ERROR or bool(table.columns["direction"].any())
         nodes, n_leaves = space.nodes[:n_nodes], (n_nodes + n_trees) // 2

@@ -19,6 +19,7 @@ from skmlx._engines.exact.state import (
     Work,
 )
 from skmlx._engines.exact.summary import summarise_classes, summarise_numbers
+from skmlx._engines.exact.unranked import Unranked, read_sides
 from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT
 from skmlx._math.streams import draw
 from skmlx._runtime.jit import Array, helper, inline, kernel
@@ -129,6 +130,7 @@ def grow(
     bits: Array,
     categories: Categories | None,
     medians: Medians | None,
+    unranked: Unranked | None,
 ) -> bool:
     """Go on with the planted tree. Return True once it is complete, and False for a pause, room or a fork."""
     rules, growth, search, keys = all_rules[0], growths[0], searches[0], work.lists[KEYS]
@@ -181,14 +183,16 @@ def grow(
 
         search.min_weight = least_weight * search.weight_scale
         search.heaviest = growth.heaviest * search.weight_scale + 1  # with its rounding
-        find_split(table, rules, search, work, start, node.seed, categories, medians)
+        find_split(table, rules, search, work, start, node.seed, categories, medians, unranked)
         effort += n * search.trial + rules.max_features
         node.gain = search.gain * search.gain_unit / growth.weight / len(targets)
         if search.gain < 0 or node.gain * (1 + 2.0**-40) < rules.min_decrease:
             continue
 
         column = table.columns[search.best_feature]
-        if column.dense_at >= 0:
+        if unranked is not None:
+            read_sides(unranked, table, column, work, start, n, search.position)
+        elif column.dense_at >= 0:
             read_dense(table.dense, column, work.rows, start, n, keys)
         else:
             listed, which = work.lists[TAKEN_KEYS], work.lists[TAKEN_ITEMS]
@@ -203,6 +207,8 @@ def grow(
             if n_words:
                 cut, missing_right = 1, write_bits(search, categories, bits[growth.n_words :][:n_words], keys)
         _partition(node, work.rows, keys, work.lists[TAKEN_KEYS], cut, search.best_flipped != 0, search.position)
+        if unranked is not None:
+            node.below, node.fraction = -1, search.position
         if n_words:
             node.flags, node.fraction = CATEGORICAL | MISSING_RIGHT * missing_right, growth.n_words
             growth.n_words += n_words

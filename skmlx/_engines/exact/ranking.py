@@ -122,19 +122,24 @@ def _number_sorted(ordered: Array, order: Array, starts: Array, targets: Array, 
             keys[uint64(targets[run] + order[uint64(i)])] = key
 
 
+def _in_each_width(dense: Array) -> tuple[Array, ...]:
+    """Views to store keys through. Numba takes a third of a second to compile its own."""
+    return dense, dense.view(np.uint16), dense.view(np.uint32)
+
+
 @helper
-def _store_keys(keys: Array, column: Record, dense: Array) -> None:
+def _store_keys(keys: Array, column: Record, dense: tuple[Array, ...]) -> None:
     """Store a column's keys at its place, in as few bytes as they need."""
     top, at = 0, column.dense_at
     for i in range(len(keys)):
         top |= keys[i]
     column.log_width = log_width = 0 if top < 2**8 else 1 if top < 2**16 else 2
     if log_width == 0:
-        _copy(keys, dense[at:])
+        _copy(keys, dense[0][at:])
     elif log_width == 1:
-        _copy(keys, dense[at : at + 2 * len(keys)].view(np.uint16))
+        _copy(keys, dense[1][at >> 1 :])
     else:
-        _copy(keys, dense[at : at + 4 * len(keys)].view(np.uint32))
+        _copy(keys, dense[2][at >> 2 :])
 
 
 @inline
@@ -144,13 +149,13 @@ def _copy(keys: Array, out: Array) -> None:
 
 
 @kernel
-def _store_rows(keys: Array, columns: Array, dense: Array) -> None:
+def _store_rows(keys: Array, columns: Array, dense: tuple[Array, ...]) -> None:
     for j in range(len(keys)):
         _store_keys(keys[j], columns[j], dense)
 
 
 @kernel
-def _store_listed(entries: Array, columns: Array, keys: Array, dense: Array) -> None:
+def _store_listed(entries: Array, columns: Array, keys: Array, dense: tuple[Array, ...]) -> None:
     """Fill in the sparse columns that have a place in `dense`. `keys` is scratch."""
     for j in range(len(columns)):
         column = columns[j]
@@ -184,18 +189,32 @@ def _rank_dense(X: Array, columns: Array, spaced: bool, n_threads: int) -> Table
     def rank(task: int, _: int) -> None:
         some = slice(task * batch, (task + 1) * batch)
         values = np.array(X[:, some].T, np.float64, order="C")
-        _store_rows(_dense_keys(values, columns["n_categories"][some] > 0, spaced), columns[some], dense)
+        _store_rows(
+            _dense_keys(values, columns["n_categories"][some] > 0, spaced), columns[some], _in_each_width(dense)
+        )
 
     run_tasks(rank, -(-n_features // batch), n_threads)
     return Table(columns, dense, np.empty(0, np.uint32))
+
+
+@kernel
+def _deal(order: Array, owners: Array, places: Array, dealt: Array) -> None:
+    """Write each of `order` to its owner's next place in `dealt`."""
+    for entry in order:
+        dealt[places[owners[entry]]] = entry
+        places[owners[entry]] += 1
+
+
+def require_few_entries(X: Any) -> None:
+    if X.nnz + X.shape[1] >= 2**32:
+        raise ValueError(f"Trees take sparse matrices of up to 2**32 entries, and this one has {X.nnz:,}.")
 
 
 def _rank_sparse(X: Any, columns: Array, spaced: bool) -> Table:
     X = sparse.csc_array(X, dtype=np.float64, copy=True)
     X.eliminate_zeros()
     (n, n_features), counts = X.shape, np.diff(X.indptr)
-    if X.nnz + n_features >= 2**32:
-        raise ValueError(f"Trees take sparse matrices of up to 2**32 entries, and this one has {X.nnz:,}.")
+    require_few_entries(X)
 
     # A column that has zeros is ranked with one of them, placed first.
     has_zeros = counts < n
@@ -204,9 +223,8 @@ def _rank_sparse(X: Any, columns: Array, spaced: bool) -> Table:
     keys, done = np.empty(len(values), np.uint32), np.empty(n_features, bool)
     _number_small_integers(values, starts, keys, done)
     if not done.all():
-        order = _sort_rows(values[None])[0][0]
-        owners = np.repeat(np.arange(n_features), np.diff(starts))[order]
-        order = order[np.sort(owners << 32 | np.arange(len(order))) & 2**32 - 1]
+        owners, order = np.repeat(np.arange(n_features), np.diff(starts)), np.empty(len(values), np.int64)
+        _deal(_sort_rows(values[None])[0][0], owners, starts.copy(), order)
         _number_sorted(values[order], order, starts, -done.astype(np.int64), spaced, keys)
     columns["first_entry"], columns["n_entries"], columns["zero"] = X.indptr[:-1], counts, keys[starts[:-1]]
     entries = np.stack([X.indices.astype(np.uint32), np.delete(keys, starts[:-1][has_zeros])], axis=1)
@@ -217,14 +235,19 @@ def _rank_sparse(X: Any, columns: Array, spaced: bool) -> Table:
     columns["dense_at"] = -1
     columns["dense_at"][full] = 4 * n * np.arange(len(full))
     dense = np.empty(4 * n * len(full), np.uint8)
-    _store_listed(entries, columns, np.empty(n, np.uint32), dense)
+    _store_listed(entries, columns, np.empty(n, np.uint32), _in_each_width(dense))
     return Table(columns, dense, entries.ravel())
 
 
-def rank_features(X: Any, n_categories: Any, directions: Any, spaced: bool, n_threads: int) -> Table:
-    """The keys of a checked array or sparse matrix. For each feature: its categories, and its monotonic direction."""
+def new_columns(X: Any, n_categories: Any, directions: Any) -> Array:
     if X.shape[0] > MOST_ROWS:
         raise ValueError(f"Trees take up to {MOST_ROWS:,} rows, and X has {X.shape[0]:,}.")
     columns = np.zeros(X.shape[1], COLUMN)
     columns["n_categories"], columns["direction"] = n_categories, directions
+    return columns
+
+
+def rank_features(X: Any, n_categories: Any, directions: Any, spaced: bool, n_threads: int) -> Table:
+    """The keys of a checked array or sparse matrix. For each feature: its categories, and its monotonic direction."""
+    columns = new_columns(X, n_categories, directions)
     return _rank_sparse(X, columns, spaced) if sparse.issparse(X) else _rank_dense(X, columns, spaced, n_threads)

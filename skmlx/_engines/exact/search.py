@@ -26,6 +26,7 @@ from skmlx._engines.exact.state import (
     Table,
     Work,
 )
+from skmlx._engines.exact.unranked import Unranked, draw_sides, read_values, side_of
 from skmlx._math.streams import below, uniform
 from skmlx._runtime.intrinsics import prefetch
 from skmlx._runtime.jit import Array, inline
@@ -36,15 +37,15 @@ _FEW_ROWS, _DRAWS_AHEAD = 24, 16
 @inline
 def _search_keys(search: Record, work: Work, keys: Array, which: Array, m: int, low: int, high: int) -> None:
     """Consider every cut of `m` items, whose keys are in [low, high]."""
-    pairs, cells, profile, width = work.pairs, work.cells, work.profile, search.width
+    pairs, cells, width = work.pairs, work.cells, search.width
     shift = n_bins = 0
     if m > _FEW_ROWS or high - low < m:
         shift = bin_shift(m, high - low, width)
         n_bins = (high - low >> shift) + 1
         fill_bins(search, work.items, cells, keys, which, m, low, shift, n_bins)
-        if not scan_bins(search, work.whole, cells, profile, low, high, shift, n_bins):
+        if not scan_bins(search, work.whole, cells, work.profile, work.marks, low, high, shift, n_bins):
             return
-        m = take_marked(profile, keys, which, m, low, shift, pairs)
+        m = take_marked(work.marks, keys, which, m, low, shift, pairs)
     else:
         for lane in range(width):
             cells[uint64(width + lane)] = 0.0
@@ -71,6 +72,7 @@ def find_split(
     seed: int,
     categories: Categories | None,
     medians: Medians | None,
+    unranked: Unranked | None,
 ) -> None:
     """Leave the best split in `search`; its gain is negative if there is none."""
     n, features, lists = search.n_rows, work.features, work.lists
@@ -98,7 +100,13 @@ def find_split(
             # One side of every cut has no zeros. Most of a text's terms are thus dismissed unread.
             if column.n_entries >= 0 and search.gain > 0 and is_hopeless(search, np.int64(column.n_entries)):
                 continue
-        if prefers_entries(column, n):
+        zero = np.int64(column.zero)
+        if unranked is not None:
+            which = lists[LISTED_ITEMS if column.dense_at < 0 else EVERY_ITEM]
+            m = read_values(unranked, table, column, work, start, n)
+            threshold, low, high = draw_sides(work.pairs, m, n, uniform(seed, 4 * turn + 1), keys)
+            zero = side_of(0.0, threshold)
+        elif prefers_entries(column, n):
             which = lists[LISTED_ITEMS]
             m, low, high = read_entries(table.entries, column, work.rows, work.places, start, n, keys, which)
         else:
@@ -135,7 +143,7 @@ def find_split(
             # The keys that may join the prefix: up to `rising` on the way up, and down to `falling` on the way down.
             rising, falling, position = high, (low if has_missing else high + 1), -1.0
             if m < n:
-                rising, falling = column.zero - 1, column.zero + 1
+                rising, falling = zero - 1, zero + 1
             is_single = rules.is_random or (high == low + 1 and not has_missing)
             if is_single:
                 if rules.is_random:
@@ -173,6 +181,8 @@ def find_split(
 
             if search.best_trial == search.trial:
                 search.best_feature, search.position = feature, position
+                if unranked is not None:
+                    search.position = threshold
                 if categories is not None:  # noqa: SIM102
                     if column.n_categories:
                         for i in range(high + 1):

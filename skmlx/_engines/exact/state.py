@@ -43,8 +43,9 @@ RULES = _record(
 COLUMN = _record(i8="dense_at first_entry", i4="n_entries log_width zero n_categories direction")
 
 # The node's rows are `rows[start:stop]`, and its right child's start at `middle`. The threshold lies `fraction` of
-# the way from the value in row `below` to that in row `above`; at a category split, `fraction` is the first word of
-# its bits. The node's value must lie between `lower` and `upper`, and `pivot` divides that range for its children.
+# the way from the value in row `below` to that in row `above`, or is `fraction` if there is no row `below`; at a
+# category split, `fraction` is the first word of its bits. The node's value must lie between `lower` and `upper`, and
+# `pivot` divides that range for its children.
 NODE = _record(
     u8="seed",
     f8="weight impurity gain fraction lower upper pivot",
@@ -104,6 +105,7 @@ class Work(NamedTuple):
     items: Array  # ends with a blank one
     cells: Array  # a running sum, a blank cell, and then a histogram
     profile: Array  # for `bins`
+    marks: Array  # uint8: whether each bin needs a closer look
     whole: Array
     tally: Array  # (n_values, HEAD)
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from skmlx._engines.trees.store import CATEGORICAL, LEAF
 from skmlx._math.rows import Rows, as_rows
 from skmlx._runtime.intrinsics import select
-from skmlx._runtime.jit import Array, kernel, readonly
+from skmlx._runtime.jit import Array, inline, kernel, readonly
 
 
 class Values:
@@ -55,6 +55,13 @@ def _overload_value_at(X: Any, by_column: Any, row: Any, column: Any) -> Any:
     return dense if isinstance(X, types.Array) else listed
 
 
+@inline
+def between(low: float, high: float, fraction: float) -> float:
+    """A threshold that parts `low` from `high`, however close they are."""
+    threshold = low * (1 - fraction) + high * fraction
+    return threshold if low <= threshold < high else low
+
+
 @kernel
 def _write_thresholds(X: Rows, by_column: bool, nodes: Array, thresholds: Array) -> None:
     for index in range(len(nodes)):
@@ -65,11 +72,12 @@ def _write_thresholds(X: Rows, by_column: bool, nodes: Array, thresholds: Array)
             thresholds[index] = node.fraction
         elif node.above < 0:  # only missing values go right
             thresholds[index] = np.inf
+        elif node.below < 0:
+            thresholds[index] = node.fraction
         else:
             low = _value_at(X, by_column, node.below, node.feature)
             high = _value_at(X, by_column, node.above, node.feature)
-            between = low * (1 - node.fraction) + high * node.fraction
-            thresholds[index] = between if low <= between < high else low
+            thresholds[index] = between(low, high, node.fraction)
 
 
 @kernel

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmlx._engines.exact.bins import PROFILE_SIZE, cell_lanes
+from skmlx._engines.exact.bins import MARKS_SIZE, PROFILE_SIZE, cell_lanes
 from skmlx._engines.exact.categories import new_categories
 from skmlx._engines.exact.growth import grow, plant
 from skmlx._engines.exact.medians import new_medians
 from skmlx._engines.exact.sorting import new_pairs
 from skmlx._engines.exact.state import ENTROPY, EVERY_ITEM, GROWTH, HEAD, NODE, RULES, SEARCH, Rules, Table, Work
+from skmlx._engines.exact.unranked import Unranked
 from skmlx._runtime.alignment import aligned_zeros
 from skmlx._runtime.jit import Array
 
@@ -26,6 +27,7 @@ class Plot(NamedTuple):
     n_outputs: int
     n_values: int
     check_room: Callable[[int], None]
+    unranked: Unranked | None
 
 
 class Task(NamedTuple):
@@ -40,7 +42,7 @@ class Workspace:
     """With a `leader`, it grows branches of that one's trees, and shares its rows."""
 
     def __init__(self, plot: Plot, leader: "Workspace | None" = None) -> None:
-        table, rules, n, n_outputs, n_values, _ = self.plot = plot
+        table, rules, n, n_outputs, n_values, *_ = self.plot = plot
         self._rules, self._search, self._growths = (
             np.array([rules[:-1]], RULES),
             np.zeros(1, SEARCH),
@@ -66,6 +68,7 @@ class Workspace:
             items=aligned_zeros((n * stride + HEAD,)),
             cells=aligned_zeros((cell_lanes(width),)),
             profile=np.zeros(PROFILE_SIZE),
+            marks=np.empty(MARKS_SIZE, np.uint8),
             whole=np.empty((3, width)),
             tally=np.empty((n_values, HEAD)),
         )
@@ -107,7 +110,7 @@ class Workspace:
         """Grow for a short while, or up to a fork. Return whether all is done."""
         is_done = grow(
             self.plot.table, *self._task, self._rules, self._growths, self._search, self.work,
-            self.nodes, self.values, self.bits, self._categories, self._medians,
+            self.nodes, self.values, self.bits, self._categories, self._medians, self.plot.unranked,
         )  # fmt: skip
         if not is_done:
             self.make_room(self.n_nodes, self.n_words)

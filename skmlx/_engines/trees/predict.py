@@ -1,14 +1,17 @@
 """The one predictor of every tree model."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from skmlx._engines.trees.detours import Detours, find_detours, take_detours
 from skmlx._engines.trees.layout import LANES, arrange
 from skmlx._engines.trees.store import TreeStore
 from skmlx._engines.trees.tiles import load_dense, load_sparse
 from skmlx._engines.trees.untiled import SCRATCH_SIZE, walk_dense, walk_sparse
-from skmlx._engines.trees.walk import walk_trees
+from skmlx._engines.trees.walk import walk_few_rows, walk_trees
 from skmlx._math.keys import HIGHEST, LOWEST
 from skmlx._math.rows import Csr, as_rows
 from skmlx._runtime.jit import Array, readonly
@@ -76,19 +79,11 @@ class Predictor:
         if not trees or not n_rows:
             return
         rows = readonly(X) if isinstance(X, np.ndarray) else as_rows(X)
-        n_steps = len(trees) * self._typical_steps
-        if not isinstance(rows, Csr):
-            is_tiled = _LINES_FOR_A_STEP * n_steps >= len(self._layout.features)
-        elif self._blank or self._typical_steps < _DEEP:
-            is_tiled = True
-        else:  # without tiles, a row is read again for each tree
-            n_steps *= _ARM_LENGTHENING
-            is_tiled = (len(trees) - 1) * len(rows.data) > n_rows * n_steps
-        walk = self._walk_tiled if is_tiled else self._walk_untiled
+        walk, new_scratch, n_steps = self._choose_walk(rows, len(trees))
         n_threads = max(1, min(n_threads, int(n_rows * n_steps) // _STEPS_WORTH_A_THREAD))
-        most_rows = self._chunk if is_tiled else _CHUNK_ROWS
+        most_rows = self._chunk if walk == self._walk_tiled else _CHUNK_ROWS
         chunk = -(-n_rows // (n_threads * -(-n_rows // (n_threads * most_rows))))  # the same number for each thread
-        scratch = [self._tiles(rows, chunk) if is_tiled else self._keys() for _ in range(n_threads)]
+        scratch = [new_scratch(rows, chunk) for _ in range(n_threads)]
         if chunk == n_rows:
             walk(rows, 0, n_rows, trees, sums, leaves, scratch[0])
             return
@@ -99,6 +94,24 @@ class Predictor:
 
         run_tasks(task, -(-n_rows // chunk), n_threads)
 
+    @functools.cached_property
+    def _detours(self) -> Detours | None:
+        return find_detours(self._layout, self._blank)
+
+    def _choose_walk(self, rows: Any, n_trees: int) -> tuple[Callable[..., None], Callable[[Any, int], Scratch], float]:
+        """The quickest walk, what makes its scratch space, and the steps that it takes for each row."""
+        n_rows, n_steps = rows.shape[0], n_trees * self._typical_steps
+        if not isinstance(rows, Csr):
+            is_tiled = _LINES_FOR_A_STEP * n_steps >= len(self._layout.features)
+        elif (detours := self._detours) and (cost := detours.steps_a_row(rows, self._layout.offsets)) < n_steps:
+            return self._take_detours, detours.scratch, cost
+        elif self._blank or self._typical_steps < _DEEP:
+            is_tiled = True
+        else:  # without tiles, a row is read again for each tree
+            n_steps *= _ARM_LENGTHENING
+            is_tiled = (n_trees - 1) * len(rows.data) > n_rows * n_steps
+        return (self._walk_tiled, self._tiles, n_steps) if is_tiled else (self._walk_untiled, self._keys, n_steps)
+
     def _tiles(self, rows: Any, n_rows: int) -> Scratch:
         n_tiles = -(-n_rows // LANES)
         tiles = np.zeros((n_tiles, self._layout.tile_size), np.int64)
@@ -106,7 +119,7 @@ class Predictor:
             tiles[:, : self._layout.second_copy], tiles[:, self._layout.second_copy :] = LOWEST, HIGHEST
         return tiles, np.empty(LANES * n_tiles, np.int64)
 
-    def _keys(self) -> Scratch:
+    def _keys(self, *_: Any) -> Scratch:
         return np.zeros(len(self._layout.features) + 1, np.int64), np.empty(SCRATCH_SIZE, np.int64)
 
     def _walk_tiled(
@@ -119,9 +132,20 @@ class Predictor:
         else:
             has_missing = load_dense(rows[start:stop], features, n_numeric, second_copy, tiles)
         mask = (second_copy << has_missing) - 1
-        walk_trees(*model, tiles, mask, self._block, self._n_prefetched, trees.start, trees.stop, reached, sums, leaves)
+        results = trees.start, trees.stop, reached, sums, leaves
+        if stop - start < LANES // 2:
+            walk_few_rows(*model, tiles, mask, *results)
+        else:
+            walk_trees(*model, tiles, mask, self._block, self._n_prefetched, *results)
         if is_sparse:
             load_sparse(rows, start, stop, offsets, n_numeric, second_copy, tiles, self._blank, True)
+
+    def _take_detours(
+        self, rows: Csr, start: int, stop: int, trees: range, sums: Array, leaves: Array, scratch: Scratch
+    ) -> None:
+        assert self._detours
+        model, offsets = self._layout[:3], self._layout.offsets
+        take_detours(*model, *self._detours, rows, offsets, start, trees.start, trees.stop, *scratch, sums, leaves)
 
     def _walk_untiled(
         self, rows: Any, start: int, stop: int, trees: range, sums: Array, leaves: Array, scratch: Scratch

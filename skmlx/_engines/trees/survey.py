@@ -167,14 +167,16 @@ class _Sample:
     def take(self, chosen: Array) -> "_Sample":
         return _Sample(self.X, chosen.nonzero()[0] if self.rows is None else self.rows[chosen], self.missing)
 
-    def visit(self, task: Callable[[Rows, slice, int], Any], n_threads: int = 1) -> None:
-        """Call `task(block, its places among the rows, worker)` for each block."""
+    def visit(self, task: Callable[[Rows, slice, int], Any], n_threads: int = 1, columns: Array | None = None) -> None:
+        """Call `task(block, its places among the rows, worker)` for each block. A dense one may keep only `columns`."""
         size = _VALUES_A_TASK * self.n_rows // (self.n_values + 1) + 1
 
         def read(index: int, worker: int) -> None:
             places = slice(index * size, (index + 1) * size)
             is_whole = self.rows is None and size >= self.n_rows
             block = to_host(self.X if is_whole else self.X[places if self.rows is None else self.rows[places]])
+            if columns is not None:
+                block = block.take(columns, axis=1) if block.flags.c_contiguous else block[:, columns]
             task(as_rows(block.astype(np.float64, copy=False)), places, worker)
 
         run_tasks(read, -(-self.n_rows // size), n_threads)
@@ -193,13 +195,20 @@ def _occupied_splits(store: TreeStore, sample: _Sample) -> Array:
 
 def _sides(store: TreeStore, splits: Array, sample: _Sample, n_threads: int) -> tuple[Array, Array]:
     """For each split, the sides of its cell that any row is on, whether or not it gets there; and the rows in any."""
-    n, thresholds = len(splits), store.threshold[splits]
+    n, features, thresholds, columns = len(splits), store.feature[splits], store.threshold[splits], None
+    is_read = np.bincount(features) > 0
+    if not sparse.issparse(sample.X) and 2 * np.count_nonzero(is_read) < sample.X.shape[1]:
+        columns, features = is_read.nonzero()[0], (is_read.cumsum(dtype=np.int32) - 1)[features]
     cells = _Cells(np.zeros(_power_above(8 * n), np.uint8), np.full(_power_above(2 * n), -1, "i4"), np.empty(n, "u8"))
     numbers, is_inside = np.empty(n, np.int32), np.zeros(sample.n_rows, bool)
-    n_cells = _number_cells(store.feature[splits], thresholds, cells, numbers)
+    n_cells = _number_cells(features, thresholds, cells, numbers)
     n_threads = min(n_threads, sample.n_values // (16 * n_cells + _VALUES_A_TASK) + 1)
     ends = np.full((n_threads, n_cells, 2), [np.inf, -np.inf])
-    sample.visit(lambda X, at, worker: _bound_cells(X, sample.missing, cells, ends[worker], is_inside[at]), n_threads)
+
+    def bound(X: Rows, places: slice, worker: int) -> None:
+        _bound_cells(X, sample.missing, cells, ends[worker], is_inside[places])
+
+    sample.visit(bound, n_threads, columns)
     if sparse.issparse(sample.X):  # for the absent entries
         has_zero = np.zeros(1, bool)
         _bound_cells(as_rows(np.zeros((1, sample.X.shape[1]))), sample.missing, cells, ends[0], has_zero)

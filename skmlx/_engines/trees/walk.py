@@ -112,23 +112,6 @@ def walk_trees(
     time, and fetches `n_prefetched` lines of each tile ahead. `reached` is scratch for a block.
     """
     n_rows, n_groups = max(len(sums), len(leaves)), sums.shape[1] // values.shape[1]
-    if n_rows < LANES // 2:  # too few rows to fill the lanes, so give each lane a tree
-        last = stop_tree - 1
-        for row in range(n_rows):
-            for tree in range(first_tree, stop_tree, LANES):
-                for lane in range(LANES):
-                    reached[lane] = plans[min(tree + lane, last), 0]
-                r = reached
-                at = _finish(nodes, bits, tiles[0, row:], mask, 0, (r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7]))
-                for lane in range(LANES):
-                    reached[lane] = at[lane]
-                for lane in range(min(LANES, stop_tree - tree)):
-                    if len(leaves):
-                        leaves[row, tree + lane - first_tree] = reached[lane] - plans[tree + lane, 0] >> 1
-                    else:
-                        _add_leaf(nodes, values, reached[lane], sums, row, (tree + lane) % n_groups)
-        return
-
     for start in range(0, n_rows, block):
         size = min(block, n_rows - start)
         for tree in range(first_tree, stop_tree):
@@ -147,3 +130,35 @@ def walk_trees(
             record_leaves(
                 nodes, values, reached[:size], root, tree % n_groups, sums[start:], leaves[start:, tree - first_tree :]
             )
+
+
+@kernel
+def walk_few_rows(
+    nodes: Array,
+    plans: Array,
+    values: Array,
+    bits: Array | None,
+    tiles: Array,
+    mask: int,
+    first_tree: int,
+    stop_tree: int,
+    reached: Array,
+    sums: Array,
+    leaves: Array,
+) -> None:
+    """`walk_trees` for rows that are too few to fill the lanes, which take a tree each instead."""
+    n_rows, n_groups = max(len(sums), len(leaves)), sums.shape[1] // values.shape[1]
+    last = stop_tree - 1
+    for row in range(n_rows):
+        for tree in range(first_tree, stop_tree, LANES):
+            for lane in range(LANES):
+                reached[lane] = plans[min(tree + lane, last), 0]
+            r = reached
+            at = _finish(nodes, bits, tiles[0, row:], mask, 0, (r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7]))
+            for lane in range(LANES):
+                reached[lane] = at[lane]
+            for lane in range(min(LANES, stop_tree - tree)):
+                if len(leaves):
+                    leaves[row, tree + lane - first_tree] = reached[lane] - plans[tree + lane, 0] >> 1
+                else:
+                    _add_leaf(nodes, values, reached[lane], sums, row, (tree + lane) % n_groups)
