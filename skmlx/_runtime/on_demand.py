@@ -13,7 +13,7 @@ from numba.extending import lower_builtin
 
 from skmlx._runtime.jit import Function, kernel
 
-_RESULTS = {None: types.void, bool: types.boolean, int: types.int64}
+_RESULTS = {None: types.void, bool: types.boolean, int: types.int64, float: types.float64}
 KERNELS: dict[Function, Any] = {}
 
 
@@ -47,7 +47,7 @@ def _call(function: Function, context: Any, builder: Any, signature: Any, args: 
 
 
 def on_demand(function: Function) -> Any:
-    """As `helper`, for a function annotated to return None, bool or int. Compiling may raise, as at Ctrl-C."""
+    """As `helper`, for a function annotated to return None or a number. Compiling may raise, as at Ctrl-C."""
     KERNELS[function] = kernel(function)
 
     class Template(AbstractTemplate):

@@ -138,6 +138,22 @@ def test_a_series_of_trees_is_those_grown_one_at_a_time(mixed, parameters):
     assert_same_trees(model.fit(X, y), watched)
 
 
+@pytest.mark.parametrize("share", [0.05, 0.3, 0.8])
+def test_a_trees_features_may_be_added_column_by_column(mixed, share, monkeypatch):
+    X, y = mixed[0][:30_000], mixed[1][:30_000]
+    X = X.assign(**{f"few{j}": np.digitize(X[f"x{j}"], [-1, 0, 1]) for j in range(6)})
+    model, kernel = XGBRegressor(n_estimators=6, colsample_bytree=share, colsample_bynode=0.8), grower._grow
+    by_choice = clone(model).fit(X, y)
+    for by_columns in (False, True):
+
+        def forced(board, work, *rest, by_columns=by_columns):
+            work.state["by_columns"] = by_columns
+            kernel(board, work, *rest)
+
+        monkeypatch.setattr(grower, "_grow", forced)
+        assert_same_trees(by_choice, model.fit(X, y))
+
+
 def test_a_small_node_of_a_long_sparse_table_is_divided_rightly(rng):
     X = sparse.random(300_000, 30, density=0.01, format="csr", rng=rng, data_rvs=lambda n: rng.normal(size=n))
     y = abs(X).sum(axis=1).A1 ** 2

@@ -6,9 +6,9 @@ from skmlx._engines.boosting import gradients
 from skmlx._engines.boosting.binning import BinnedRows
 from skmlx._engines.boosting.formulas import can_split, is_enough, score_to_beat
 from skmlx._engines.boosting.gradients import Targets, compute_derivatives, quantise_derivatives
-from skmlx._engines.boosting.histograms import add_bytes, add_entries, combine, stored_sums
+from skmlx._engines.boosting.histograms import add_bytes, add_columns, add_entries, combine, stored_sums
 from skmlx._engines.boosting.partition import add_tree, collect, divide, row_buffer
-from skmlx._engines.boosting.planner import ALLOWED, LIVE, PIECES, plan
+from skmlx._engines.boosting.planner import ALLOWED, LIVE, OF_TREE, PIECES, plan
 from skmlx._engines.boosting.quantile_leaves import refit_leaves
 from skmlx._engines.boosting.records import DIVERGED, Constraints, GrownTree, Record, Settings
 from skmlx._engines.boosting.series import Order, Series, harvest, make_series, move_on
@@ -30,7 +30,7 @@ from skmlx._engines.boosting.workspace import (
 )
 from skmlx._math.losses import ABSOLUTE, PINBALL
 from skmlx._runtime import team
-from skmlx._runtime.intrinsics import atomic_store
+from skmlx._runtime.intrinsics import atomic_store, copy_items
 from skmlx._runtime.jit import Array, helper, kernel
 
 _EFFORT_PER_CALL = 2**28  # in histogram additions; Python then gets its turn, to notice Ctrl-C
@@ -45,11 +45,12 @@ def _search(work: Workspace, features: Array, t: int, first: int, last: int, scr
     for side in range(n_nodes):
         node, best = work.nodes[job.derived if side else job.built], work.outcomes[2 * t + side]
         best.score, best.rank, best.feature = score_to_beat(rules, node), -1, -1
-    # The derived node has its parent's histogram, and so its mask.
-    inherited = work.masks[work.nodes[job.derived].slot if n_nodes == 2 else built.slot, LIVE, first:last]
     live = work.masks[built.slot, LIVE, first:last]
-    for i in range(len(live)):
-        live[i] = inherited[i] if n_nodes == 2 else 1
+    if n_nodes == 2:  # the derived node has its parent's histogram, and so its mask
+        copy_items(live, 0, work.masks[work.nodes[job.derived].slot, LIVE], first, len(live))
+    else:
+        for i in range(len(live)):
+            live[i] = work.masks[-1, OF_TREE, features[first + i].index]
 
     for i in range(len(live)):
         if not live[i]:
@@ -84,7 +85,10 @@ def _build(work: Workspace, data: BinnedRows, task: Record, scratch: Array) -> N
     job, histogram = work.jobs[task.owner], work.histograms[task.slot]
     rows = work.rows[row_buffer(work.nodes[job.built].depth), task.start : task.stop]
     if task.first < task.last:
-        add_bytes(data, work.pairs, rows, task.first, task.last, histogram, scratch)
+        if work.state[0].by_columns:
+            add_columns(data, work.pairs, rows, task.first, task.last, work.masks[-1, OF_TREE], histogram, scratch)
+        else:
+            add_bytes(data, work.pairs, rows, task.first, task.last, histogram, scratch)
         return
     last = len(data.features)
     if job.derived >= 0:

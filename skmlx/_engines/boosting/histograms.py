@@ -113,6 +113,32 @@ def add_bytes(
 
 
 @on_demand
+def add_columns(
+    data: BinnedRows, pairs: Array, rows: Array, first: int, last: int, wanted: Array, histogram: Array, scratch: Array
+) -> None:
+    """As `add_bytes`, for only the features that `wanted` marks by their column of X. An addition costs more here."""
+    chosen, n_chosen, features = scratch[_WORDS:], 0, data.features
+    for position in range(data.lanes[first].first_feature, data.lanes[last].first_feature):
+        if wanted[features[position].index]:
+            feature, chosen[n_chosen] = features[position], position
+            clear(histogram, feature.first_slot, feature.first_slot + feature.n_bins + 1)
+            n_chosen += 1
+    for start in range(0, len(rows) if n_chosen else 0, BLOCK):
+        block = rows[start : start + BLOCK]
+        for i in range(len(block)):
+            simd.store(scratch, 2 * i, simd.load(pairs, 2 * np.int64(block[i]), 2))
+        for j in range(0, n_chosen, 2):  # by twos, so that an addition need not wait for the last one to its slot
+            a, b = chosen[j], chosen[min(j + 1, n_chosen - 1)]
+            bins_a, bins_b = data.columns[a], data.columns[b]
+            sums_a, sums_b = histogram[2 * features[a].first_slot :], histogram[2 * features[b].first_slot :]
+            for i in range(len(block)):
+                pair, row = simd.load(scratch, 2 * i, 2), block[i]
+                _add(sums_a, np.int64(bins_a[row]), pair)
+                if a != b:
+                    _add(sums_b, np.int64(bins_b[row]), pair)
+
+
+@on_demand
 def add_entries(data: BinnedRows, pairs: Array, rows: Array, last: int, histogram: Array) -> None:
     """Build the histograms of the entry features before position `last`, short of the rows that are not stored.
 

@@ -35,6 +35,7 @@ from skmlx._runtime.jit import Array, helper, inline
 
 WAITING, FREE, PIECES = 0, 1, 2  # the rows of `queues`
 ALLOWED, LIVE = 0, 1  # the rows of a histogram's `masks`
+OF_TREE, OF_PATH = 0, 1  # and those of the feature sampler's
 
 
 @inline
@@ -234,6 +235,6 @@ def plan(work: Workspace, data: BinnedRows, constraints: Constraints, scratch: A
         for j in range(2 * state.n_jobs if samples_features(rules) else 0):
             index = work.jobs[j >> 1].derived if j & 1 else work.jobs[j >> 1].built
             if index >= 0:
-                masks = work.masks[work.nodes[index].slot, ALLOWED], work.masks[-1, 0], work.masks[-1, 1]
+                masks = work.masks[work.nodes[index].slot, ALLOWED], work.masks[-1, OF_TREE], work.masks[-1, OF_PATH]
                 choose_features(rules, constraints, data.features, work.nodes, work.splits, index, masks, scratch)
         _plan_histograms(work, len(data.lanes) - 1, len(data.features) > len(data.columns))

@@ -43,11 +43,18 @@ def _running_sums(bins: Array, gradient: int, mass: int, sums: Array) -> int:
     return end >> 1
 
 
-@helper
-def _bound_scores(rules: Record, node: Record, sums: Array, n_cuts: int, bounds: Array) -> float:
+@inline
+def _shrunk(gradients: Any, l1: Any) -> Any:
+    return gradients - simd.minimum(simd.maximum(gradients, simd.splat(0.0, 4) - l1), l1)
+
+
+@inline
+def _bound_scores(
+    rules: Record, node: Record, sums: Array, n_cuts: int, bounds: Array, l1: float, monotone: int
+) -> float:
     """Write a bound on the score of each cut, and return the highest.
 
-    The bound is the score without L1 or limits on weights, which can only lower it.
+    The bound is the score without limits on weights, which can only lower it.
     """
     zero, l2, min_hessian = simd.splat(0.0, 4), simd.splat(rules.l2, 4), simd.splat(rules.min_hessian, 4)
     count_mask, too_few = simd.splat((1 << rules.count_bits) - 1, 4), simd.splat(rules.min_rows - 1, 4)
@@ -69,6 +76,13 @@ def _bound_scores(rules: Record, node: Record, sums: Array, n_cuts: int, bounds:
         )
         allowed = (count > too_few) & (count < too_many) & (simd.minimum(left_hessian, right_hessian) >= min_hessian)
         left, right = left_hessian + l2, right_hessian + l2
+        if l1:
+            left_gradient, right_gradient = (
+                _shrunk(left_gradient, simd.splat(l1, 4)),
+                _shrunk(right_gradient, simd.splat(l1, 4)),
+            )
+        if monotone:  # weights out of order can at best be clipped to one value, which gains nothing
+            allowed &= (left_gradient * right - right_gradient * left) * simd.splat(np.float64(monotone), 4) >= zero
         scores = simd.multiply_add(left_gradient * right, left_gradient, right_gradient * left * right_gradient) / (
             left * right
         )
@@ -76,6 +90,12 @@ def _bound_scores(rules: Record, node: Record, sums: Array, n_cuts: int, bounds:
         simd.store(bounds, i, scores)
         highest = simd.maximum(highest, scores)
     return simd.max_lanes(highest)
+
+
+@on_demand
+def _bound_constrained(rules: Record, node: Record, monotone: int, sums: Array, n_cuts: int, bounds: Array) -> float:
+    # A little less L1, since a score that it nearly cancels has few right digits.
+    return _bound_scores(rules, node, sums, n_cuts, bounds, rules.l1 * (1 - 1e-6), monotone)
 
 
 @helper
@@ -86,7 +106,11 @@ def _best_cut(
 
     The caller then says which rows go left.
     """
-    floor, winner = _bound_scores(rules, node, sums, n_cuts, bounds), -1
+    if rules.l1 or feature.monotone:
+        floor = _bound_constrained(rules, node, feature.monotone, sums, n_cuts, bounds)
+    else:
+        floor = _bound_scores(rules, node, sums, n_cuts, bounds, 0.0, 0)
+    winner = -1
     if floor <= best.score * _SLACK:
         return winner
     for _ in range(2):  # the most promising cut first: it usually leaves nothing else worth scoring exactly

@@ -18,7 +18,7 @@ DERIVATIVES, QUANTISE, HISTOGRAMS, SEARCH, PARTITION, UPDATE, DONE, OVERFLOW = r
 # `pauses` has a bit for each phase before which the kernel returns. Without `has_rows`, it only plans and searches.
 STATE = record_type(
     "phase n_tasks n_nodes n_words n_waiting n_jobs n_free n_pieces effort searches_inline pauses has_rows "
-    "n_grown n_ordered n_threads batch max_pieces min_piece_rows",
+    "n_grown n_ordered by_columns n_threads batch max_pieces min_piece_rows",
     "parts_per_job",
 )
 # A job builds one node's histogram from its rows, and derives its sibling's (or -1) by subtraction. A large node is
@@ -34,6 +34,7 @@ UPDATE_CHUNK = 32768
 MAX_TASK_LANES = 64
 _MIN_PIECE_ROWS = 8192
 _SLOTS_IN_CACHE = 2**14
+_COLUMN_COST = 1.8  # of an addition from a column, where one from a lane costs 1
 
 
 class Workspace(NamedTuple):
@@ -47,7 +48,7 @@ class Workspace(NamedTuple):
     chunks: Array  # CHUNK_TOTALS
     histograms: Array  # int64 (n_histograms, 2 * n_slots)
     # uint8 (n_histograms + 1, 2, n_features). For each histogram's node: the features that it may split on, by column
-    # of X; and those that still have enough stored rows to, by position. The last pair is the feature sampler's own.
+    # of X; and those of the tree that still have enough rows to, by position. The last pair is the feature sampler's.
     masks: Array
     queues: Array  # int64 (3, n): the nodes waiting to be split, best last; free histograms; the pieces' histograms
     jobs: Array
@@ -108,6 +109,7 @@ def make_workspace(data: BinnedRows, settings: Settings, n_threads: int, budget:
     state = np.zeros(1, STATE)
     state["n_threads"], state["batch"], state["parts_per_job"] = n_threads, batch, parts_per_job
     state["max_pieces"], state["has_rows"] = n_pieces, not n_remote_rows
+    state["by_columns"] = _COLUMN_COST * settings.tree_share * n_byte_features < n_lanes
     state["min_piece_rows"] = max(_MIN_PIECE_ROWS, 8 * widths.sum() // row_cost) if n_pieces else n_all_rows
     n_tasks = (2 * batch + n_pieces) * (len(segments) + n_lanes // 8 + 2) + n_rows // partition.CHUNK
     n_words = (data.features["n_bins"] * data.features["categorical"]).max() // 32 + 1
@@ -136,7 +138,7 @@ def make_workspace(data: BinnedRows, settings: Settings, n_threads: int, budget:
 def make_scratch(data: BinnedRows) -> Scratch:
     widest = int(data.features["n_bins"].max()) + 9
     return Scratch(
-        aligned_empty((max(histograms.SCRATCH_SIZE, 4 * widest, len(data.features)),), np.int64),
+        aligned_empty((max(histograms.SCRATCH_SIZE + len(data.features), 4 * widest),), np.int64),
         aligned_empty((widest,), np.float64),
         aligned_empty((partition.SCRATCH_SIZE,), np.uint32),
     )
