@@ -3,7 +3,6 @@
 import contextlib
 import operator
 from collections.abc import Iterator
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from skmlx._base.estimator import N_JOBS, Estimator
 from skmlx._base.inputs import check_features, check_matrix, check_target, encode_labels
 from skmlx._base.ranges import finite_result
-from skmlx._base.sklearn_private import Interval, StrOptions
+from skmlx._base.sklearn_private import StrOptions
 from skmlx._base.sparse_output import csr_type
 from skmlx._engines.linear.design import Design, NonFiniteError
 from skmlx._engines.linear.prediction import dense_scores, sparse_products
@@ -24,10 +23,6 @@ from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import each, is_sparse, total
 from skmlx._runtime.threads import single_threaded_blas, thread_count
 
-NON_NEGATIVE = Interval(Real, 0, None, closed="left")
-POSITIVE = Interval(Real, 0, None, closed="neither")
-FRACTION = Interval(Real, 0, 1, closed="both")
-COUNT = Interval(Integral, 1, None, closed="left")
 CLASS_WEIGHT = [StrOptions({"balanced"}), dict, None]
 RANDOM_STATE = ["random_state", np.random.Generator]
 

@@ -10,7 +10,7 @@ from sklearn.base import MultiOutputMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import metadata_routing
 
-from skmlx._base.estimator import all_or_nothing
+from skmlx._base.estimator import COUNT, FRACTION, NON_NEGATIVE, all_or_nothing
 from skmlx._base.inputs import check_matrix, check_target, check_weights, draw_seed
 from skmlx._base.ranges import refuse_tiny_spread
 from skmlx._base.sharing import PathLostError, Sharing, SharingMixin
@@ -22,15 +22,7 @@ from skmlx._engines.linear.multi_task import MultiTaskLasso
 from skmlx._math.penalties import elastic_net
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_tasks
-from skmlx.linear_model._base import (
-    COUNT,
-    FRACTION,
-    NON_NEGATIVE,
-    RANDOM_STATE,
-    BaseLinear,
-    BaseLinearRegressor,
-    regression_attributes,
-)
+from skmlx.linear_model._base import RANDOM_STATE, BaseLinear, BaseLinearRegressor, regression_attributes
 from skmlx.linear_model._cross_validation import checked_alphas
 
 

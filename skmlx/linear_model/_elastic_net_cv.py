@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from skmlx._base.estimator import all_or_nothing
+from skmlx._base.estimator import COUNT, FRACTION, POSITIVE, all_or_nothing
 from skmlx._base.inputs import check_target, check_weights
 from skmlx._base.progress import progress
 from skmlx._base.ranges import refuse_tiny_spread
@@ -19,7 +19,7 @@ from skmlx._engines.linear.lasso_path import CrossValidation
 from skmlx._math.penalties import elastic_net
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_tasks
-from skmlx.linear_model._base import COUNT, FRACTION, POSITIVE, regression_attributes
+from skmlx.linear_model._base import regression_attributes
 from skmlx.linear_model._cross_validation import make_folds, routed_metadata
 from skmlx.linear_model._elastic_net import BaseElasticNet, alpha_grid, warn_unless_converged
 

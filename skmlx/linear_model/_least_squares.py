@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, compute_sample_weight
 from sklearn.utils.multiclass import is_multilabel
 
-from skmlx._base.estimator import all_or_nothing
+from skmlx._base.estimator import COUNT, NON_NEGATIVE, all_or_nothing
 from skmlx._base.inputs import check_target, check_weights, encode_labels
 from skmlx._base.memory import require_memory
 from skmlx._base.sharing import Sharing, SharingMixin, Shelf
@@ -27,8 +27,6 @@ from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import each
 from skmlx.linear_model._base import (
     CLASS_WEIGHT,
-    COUNT,
-    NON_NEGATIVE,
     RANDOM_STATE,
     BaseLinear,
     BaseLinearClassifier,
@@ -164,8 +162,7 @@ class LinearRegression(MultiOutputMixin, BaseLinearRegressor, BaseLeastSquares):
             design, y, weights, alphas, suits_direct_solve(design, alphas, self.positive), None
         ).problem
         self.coef_ = self.coef_.reshape(*y.shape[1:], -1)
-        for name in ("rank_", "singular_", "_cached_reduced"):
-            self.__dict__.pop(name, None)
+        self._forget("rank_", "singular_", "_cached_reduced")
         if problem and not self.positive:
             self.rank_, self._cached_reduced = problem.rank, (problem.reduced, min(design.X.shape))
             if not design.is_local:  # a fit on a cluster keeps nothing that is cached

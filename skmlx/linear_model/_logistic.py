@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from skmlx._base.estimator import all_or_nothing
+from skmlx._base.estimator import FRACTION, NON_NEGATIVE, POSITIVE, all_or_nothing
 from skmlx._base.inputs import check_weights
 from skmlx._base.progress import progress
 from skmlx._base.sharing import PathLostError, Sharing, SharingMixin
@@ -24,9 +24,6 @@ from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import each
 from skmlx.linear_model._base import (
     CLASS_WEIGHT,
-    FRACTION,
-    NON_NEGATIVE,
-    POSITIVE,
     RANDOM_STATE,
     BaseLinear,
     BaseLinearClassifier,

@@ -12,7 +12,7 @@ from sklearn.metrics import check_scoring, get_scorer, get_scorer_names
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from skmlx._base.estimator import all_or_nothing
+from skmlx._base.estimator import POSITIVE, all_or_nothing
 from skmlx._base.inputs import check_target, check_weights
 from skmlx._base.memory import require_memory
 from skmlx._base.sklearn_private import StrOptions, fit_context
@@ -20,7 +20,7 @@ from skmlx._engines.linear.design import Design
 from skmlx._engines.linear.least_squares import LeastSquares, suits_direct_solve
 from skmlx._engines.linear.leave_one_out import leave_one_out_residuals
 from skmlx._runtime.jit import Array
-from skmlx.linear_model._base import POSITIVE, BaseLinear, BaseLinearRegressor, regression_attributes
+from skmlx.linear_model._base import BaseLinear, BaseLinearRegressor, regression_attributes
 from skmlx.linear_model._cross_validation import checked_alphas, make_folds, routed_metadata
 from skmlx.linear_model._least_squares import Ridge, is_large
 
@@ -108,7 +108,7 @@ class RidgeCV(MultiOutputMixin, BaseLinearRegressor):
         design = self._design(X)
         y = check_target(self, y, design.n_rows, numeric=True, multi_output=True)
         weights = check_weights(sample_weight, design.X)
-        self.__dict__.pop("cv_results_", None)
+        self._forget("cv_results_")
         if self.cv is None:
             with self._solving(design, threaded_blas=is_large(design)):
                 problem = LeastSquares(design, y.reshape(len(y), -1), weights, self.fit_intercept)

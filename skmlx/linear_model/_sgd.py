@@ -12,6 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import ShuffleSplit, StratifiedShuffleSplit
 
+from skmlx._base.estimator import COUNT, FRACTION, NON_NEGATIVE, POSITIVE
 from skmlx._base.inputs import draw_seed
 from skmlx._base.progress import progress
 from skmlx._base.sharing import Sharing, SharingMixin
@@ -24,7 +25,7 @@ from skmlx._engines.linear.sgd_watchdog import Watchdog, stable_rate
 from skmlx._math import losses
 from skmlx._math.penalties import Penalty, elastic_net
 from skmlx._runtime.jit import Array
-from skmlx.linear_model._base import COUNT, FRACTION, NON_NEGATIVE, POSITIVE, RANDOM_STATE, BaseLinear, SparseCoefMixin
+from skmlx.linear_model._base import RANDOM_STATE, BaseLinear, SparseCoefMixin
 
 REGRESSION_LOSSES = {
     "squared_error": losses.SQUARED,

@@ -185,6 +185,10 @@ class BaseKernelSVM(SharingMixin, Estimator):
                 next(steps, None)
         return results
 
+    def _slopes_from(self, vectors: Any) -> Array:
+        dual = dense(self.dual_coef_)
+        return self._combine([vectors[group].T @ dual[:, group].T for group in self._groups()]).T
+
     def _keep(
         self, X: Any, training: Training, support: Array, dual: Array, solutions: Sequence[Solution], sign: int = 1
     ) -> None:
@@ -197,6 +201,8 @@ class BaseKernelSVM(SharingMixin, Estimator):
             self.support_vectors_, self.dual_coef_ = csr_type()(self.support_vectors_), csr_type()(dual)
         self._slopes = np.array([solution.slopes for solution in solutions]) * sign if training.rotation else None
         if training.centre is not None:
+            if not training.rotation:
+                self._slopes = self._slopes_from(training.points[support])
             self.intercept_ = self.intercept_ - self.coef_ @ training.centre
         if not (np.isfinite(dual).all() and np.isfinite(self.intercept_).all()):
             raise ValueError(NOT_FINITE)
@@ -227,10 +233,8 @@ class BaseKernelSVM(SharingMixin, Estimator):
         if self.kernel != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
         check_is_fitted(self)
-        dual, vectors = dense(self.dual_coef_), self.support_vectors_
-        slopes: Any = self._slopes
-        if slopes is None:
-            slopes = self._combine([vectors[group].T @ dual[:, group].T for group in self._groups()]).T
+        vectors = self.support_vectors_
+        slopes: Any = self._slopes_from(vectors) if self._slopes is None else self._slopes
         slopes = csr_type()(slopes) if sparse.issparse(vectors) else slopes.view()
         (slopes.data if sparse.issparse(vectors) else slopes).flags.writeable = False  # writing would change nothing
         return slopes

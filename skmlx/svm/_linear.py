@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from skmlx._base.estimator import all_or_nothing
+from skmlx._base.estimator import POSITIVE, all_or_nothing
 from skmlx._base.inputs import check_weights, draw_seed
 from skmlx._base.progress import progress
 from skmlx._base.sklearn_private import Interval, StrOptions, fit_context
@@ -17,14 +17,7 @@ from skmlx._engines.linear.design import Design
 from skmlx._engines.linear.linear_svm import Machine, Solution, fit_binary_svm, well_conditioned
 from skmlx._runtime.jit import Array
 from skmlx._runtime.threads import run_tasks
-from skmlx.linear_model._base import (
-    CLASS_WEIGHT,
-    POSITIVE,
-    RANDOM_STATE,
-    BaseLinear,
-    BaseLinearClassifier,
-    SparseCoefMixin,
-)
+from skmlx.linear_model._base import CLASS_WEIGHT, RANDOM_STATE, BaseLinear, BaseLinearClassifier, SparseCoefMixin
 
 _CLASSES_PER_THREAD = 16  # in one step of progress
 _LEAST_THREADED = 2**17  # entries: smaller fits spend their time in the interpreter

@@ -122,6 +122,20 @@ def test_a_timestamp_under_the_linear_kernel(machine, n_words, container, rng, t
     assert ours.fit_status_ == 0
 
 
+def test_an_offset_does_not_round_the_slopes(rng):
+    X = rng.normal(size=(200, 3)) * [3000, 1, 1]
+    y, offset = rng.normal(size=200) < X @ [1e-3, 1, 1], [1.7e9, 0, 0]
+    far, near = (SVC(kernel="linear", tol=1e-5).fit(Z, y).decision_function(Z) for Z in (X + offset, X))
+    np.testing.assert_allclose(far, near, atol=1e-3)
+
+
+def test_a_rare_column_beside_a_timestamp(rng):
+    """The few rows that choose the axes do not see the flag set."""
+    flag, others = np.isin(np.arange(600), [7, 11, 13]), rng.normal(size=(600, 4))
+    X = np.c_[flag, np.zeros((600, 4)), others[:, 1:], 1.7e9 + 1e7 * others[:, 0]]
+    assert SVR(kernel="linear").fit(X, others[:, 0] + 2 * flag).coef_[0, 0] == pytest.approx(2, abs=0.25)
+
+
 def test_probabilities_beside_a_timestamp():
     X, y = classes(150, 2)
     far, near = (np.c_[X[:, :-1], column] for column in (1.7e9 + 1e7 * X[:, -1], 50 * X[:, -1]))

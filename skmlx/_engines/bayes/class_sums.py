@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from skmlx._engines.linear.single_rows import add_row
 from skmlx._engines.scaling.layout import rows_per_task
 from skmlx._engines.scaling.moments import Moments, merge
 from skmlx._math.rows import Rows, as_rows
+from skmlx._math.single_rows import add_row
 from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, kernel
 from skmlx._runtime.threads import run_chunks

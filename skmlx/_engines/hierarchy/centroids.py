@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skmlx._engines.distances.origin import central_row
 from skmlx._engines.hierarchy.merges import WORK_PER_CALL, Queue, front, new_queue, record, replay, requeue
 from skmlx._engines.hierarchy.space import require_finite
 from skmlx._math.distances import quick_squared_distance
+from skmlx._math.origin import central_row
 from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import trailing_zeros
 from skmlx._runtime.jit import Array, helper, inline, kernel

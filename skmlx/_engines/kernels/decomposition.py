@@ -17,6 +17,7 @@ from skmlx._engines.kernels.smo import LANES, Variables, descend, slopes
 from skmlx._engines.linear.design import Design
 from skmlx._engines.linear.proximal_point import solve_shortened
 from skmlx._engines.linear.rotation import Rotation
+from skmlx._math.indices import padded
 from skmlx._runtime.jit import Array
 
 NOT_FINITE = "The dual coefficients or intercepts are not finite: the kernel overflows on values this large. Scale X."
@@ -124,10 +125,10 @@ class _Solver:
         return gram_matrix(rows.function, rows.points[rows.which], self.n_threads)
 
     def _round(self, rows: _Rows, variables: Variables, working: Array, tol: float) -> int:
-        padded = np.resize(working, -(-len(working) // LANES) * LANES)
-        part = variables.take(padded)
+        filled = np.resize(working, padded(len(working), LANES))
+        part = variables.take(filled)
         part.lower[len(working) :] = part.upper[len(working) :] = part.coefficients[len(working) :]
-        matrix, epsilon = self._matrix(rows.take(padded)), self.settings.epsilon
+        matrix, epsilon = self._matrix(rows.take(filled)), self.settings.epsilon
         patience = min(_STEPS_PER_ROUND, max(_STEPS_PER_ROW * len(working), _LEAST_PATIENCE))
         most, n_steps = min(patience, self.max_steps - self.n_steps), 0
         pauses = self.settings.shrinking and len(working) == len(rows.which) > _LEAST_SHRUNK

@@ -6,7 +6,6 @@ import numpy as np
 
 from skmlx._engines.distances import codes
 from skmlx._engines.distances.blocks import LANES, fill_block
-from skmlx._engines.distances.origin import central_row
 from skmlx._engines.kmeans.dense_assignment import DenseAssignment, DenseCentres, new_share
 from skmlx._engines.kmeans.dense_seeding import DenseSeeding
 from skmlx._engines.kmeans.plain import (
@@ -20,6 +19,7 @@ from skmlx._engines.kmeans.seeding import rows_as_centres
 from skmlx._engines.kmeans.tasks import chunk_for
 from skmlx._engines.kmeans.totals import tally_on_cpu
 from skmlx._math.distances import Euclidean, quick_squared_distance
+from skmlx._math.origin import central_row
 from skmlx._runtime.jit import Array, kernel, readonly
 from skmlx._runtime.threads import run_chunks
 

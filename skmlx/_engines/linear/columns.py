@@ -9,7 +9,7 @@ import numpy as np
 from skmlx._engines.linear.coordinate_descent import Quadratic
 from skmlx._engines.linear.design import Design
 from skmlx._engines.linear.origin import typical_row
-from skmlx._engines.linear.products import add_weighted_rows, times_vector
+from skmlx._engines.linear.products import add_weighted_rows
 from skmlx._engines.linear.scatter import shifted_sparse
 from skmlx._math.rows import Csr, row_entry, row_span
 from skmlx._runtime.jit import Array, kernel, readonly
@@ -76,20 +76,15 @@ class Columns(abc.ABC):
         """Set the `lines`. Return what was taken from the columns, and if `centre` the lines' products with `roots`."""
 
     @abc.abstractmethod
-    def _times(self, padded: Array) -> Array: ...
-
-    @abc.abstractmethod
     def _sum(self, w: Array) -> Array: ...
 
     def quadratic(self, linear: Array) -> Quadratic:
         diagonal = self.squares - self.offsets**2
-        return Quadratic(self.lines, False, self.offsets, diagonal * (diagonal > 1e-14 * self.squares), linear)
+        diagonal *= diagonal > 1e-14 * self.squares
+        return Quadratic(self.lines, False, self.offsets, diagonal, linear, np.zeros(len(linear)))
 
     def combine(self, w: Array) -> Array:
         return self._sum(w) - (self.offsets @ w) * self.unit
-
-    def correlate(self, values: Array) -> Array:
-        return self._times(np.append(values, 0.0)) - (self.unit @ values) * self.offsets
 
 
 class _Dense(Columns):
@@ -99,10 +94,7 @@ class _Dense(Columns):
         design.over_rows(functools.partial(_fill, design.X, members, origin, roots, matrix), 8 * matrix.size)
         self._design, self.lines = Design(matrix, design.n_threads), readonly(matrix)
         self.squares = self._design.row_squares
-        return origin, self._times(np.append(roots, 0.0)) if centre else origin
-
-    def _times(self, padded: Array) -> Array:
-        return self._design.scores(padded[:, None])[:, 0]
+        return origin, self._design.scores(np.append(roots, 0.0)[:, None])[:, 0] if centre else origin
 
     def _sum(self, w: Array) -> Array:
         return self._design.correlate(w[:, None])[:-1, 0]
@@ -124,10 +116,6 @@ class _Sparse(Columns):
         _copy_lines(X, members, roots, values, indices, sums, self.squares)
         self.lines = Csr(readonly(values), readonly(indices), readonly(indptr), (len(members), len(roots)))
         return origin, sums
-
-    def _times(self, padded: Array) -> Array:
-        times_vector(self.lines, 0, padded, out := np.empty(len(self.offsets)))
-        return out
 
     def _sum(self, w: Array) -> Array:
         add_weighted_rows(self.lines, 0, w, out := np.zeros(len(self.unit)))

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmlx._engines.linear.single_rows import add_row, add_then_dot, row_dot
 from skmlx._math.penalties import soft_threshold
 from skmlx._math.rows import Rows
+from skmlx._math.single_rows import add_row, add_then_dot, row_dot
 from skmlx._math.streams import below
 from skmlx._runtime.jit import Array, helper, inline, kernel
 
@@ -23,6 +23,7 @@ class Quadratic(NamedTuple):
     offsets: Array  # (n,): for columns, H is their Gram matrix less the outer square of this, which centres them
     diagonal: Array  # (n,) of H
     linear: Array  # (n,)
+    anchor: Array  # (n,): the quadratic term, and the image, are of w less this. The duality gap needs zeros
 
 
 class Goal(NamedTuple):
@@ -54,12 +55,11 @@ def _objective(problem: Quadratic, l1: Array, l2: Array, w: Array, image: Array)
     for i in range(len(image)):
         image[i] = 0.0
     for j in range(len(w)):
-        if w[j] != 0:
-            _move(problem, image, j, w[j])
-            value += l1[j] * abs(w[j]) + (0.5 * l2[j] * w[j] - problem.linear[j]) * w[j]
-    other = w if problem.is_gram else image
+        if w[j] != problem.anchor[j]:
+            _move(problem, image, j, w[j] - problem.anchor[j])
+        value += l1[j] * abs(w[j]) + (0.5 * l2[j] * w[j] - problem.linear[j]) * w[j]
     for i in range(len(image) - 1):
-        value += 0.5 * other[i] * image[i]
+        value += 0.5 * (w[i] - problem.anchor[i] if problem.is_gram else image[i]) * image[i]
     return value - 0.5 * image[-1] * image[-1]
 
 

@@ -8,8 +8,8 @@ from skmlx._engines.linear.interior_point import InteriorPoint
 from skmlx._engines.linear.proximal_point import solve_shortened
 from skmlx._engines.linear.rotation import Rotation, columns_to_rotate
 from skmlx._engines.linear.shuffling import shuffle
-from skmlx._engines.linear.single_rows import add_row, look_ahead, row_dot
 from skmlx._math.rows import Rows
+from skmlx._math.single_rows import add_row, look_ahead, row_dot
 from skmlx._runtime.jit import Array, helper, kernel
 
 _PATIENCE = 100  # passes, after which the columns are taken to be too long or too correlated

@@ -10,8 +10,8 @@ import numpy as np
 
 from skmlx._engines.linear.design import Design
 from skmlx._engines.linear.shuffling import shuffle
-from skmlx._engines.linear.single_rows import add_row, look_ahead, row_dot
 from skmlx._math.rows import Rows
+from skmlx._math.single_rows import add_row, look_ahead, row_dot
 from skmlx._runtime.jit import Array, helper, kernel
 
 _WORK_BETWEEN_INTERRUPTS = 2**27

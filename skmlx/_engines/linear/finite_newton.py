@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skmlx._engines.linear.design import Design
-from skmlx._engines.linear.single_rows import add_row, row_dot
 from skmlx._math.rows import Rows, row_entry, row_span
+from skmlx._math.single_rows import add_row, row_dot
 from skmlx._runtime.jit import Array, helper, inline, kernel
 
 _WORK_BETWEEN_INTERRUPTS = 2**27

@@ -8,9 +8,9 @@ from scipy import sparse
 from skmlx._engines.linear.design import Design, NonFiniteError
 from skmlx._engines.linear.lasso import Outcome, Settings
 from skmlx._engines.linear.shuffling import shuffle
-from skmlx._engines.linear.single_rows import add_row, row_dot
 from skmlx._math.penalties import Penalty, soft_threshold
 from skmlx._math.rows import Rows
+from skmlx._math.single_rows import add_row, row_dot
 from skmlx._runtime.jit import Array, kernel
 
 _EPOCHS_BETWEEN_GAPS = 5

@@ -42,6 +42,11 @@ class NewtonSolver(abc.ABC):
             self.coef = end
         self.has_stopped = self.has_converged = True
 
+    def _shorter(self, step: Array, length: float, gain: float, rise: float) -> float:
+        """The length to try after one that failed: the foot of a parabola."""
+        shrink = 0.5 * length * gain / (rise + length * gain)
+        return length * (min(shrink, 0.5) if shrink > 0.05 else 0.05)
+
     def _search(self, step: Array, gain: float) -> Point | None:
         """Go along a step whose first-order `gain` is given. If no length of it gains, stop."""
         start, length = self._point, 1.0
@@ -53,8 +58,7 @@ class NewtonSolver(abc.ABC):
                 return trial
             if length * gain < _ROUNDING * start.value:
                 break
-            shrink = 0.5 * length * gain / (rise + length * gain)  # to the foot of a parabola
-            length *= min(shrink, 0.5) if shrink > 0.05 else 0.05
+            length = self._shorter(step, length, gain, rise)
         # Large offsets put more rounding into the objective than a small gain can show through.
         self.has_stopped, self.has_converged = True, gain <= 1e-7 * start.value
         return None

@@ -5,20 +5,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skmlx._math.indices import joined_ranges
+from skmlx._math.origin import central_row, sample_stride
 from skmlx._runtime.jit import Array
-
-_SAMPLED_ROWS = 31
-
-
-def sample_stride(n_rows: int) -> int:
-    return max(1, n_rows // _SAMPLED_ROWS)
 
 
 def positions_of(X: Any, lines: Array) -> Array:
     """Where the entries of some rows of a CSR matrix, or columns of a CSC one, are stored. SciPy is slow to cut."""
     starts = X.indptr[lines]
-    ends = (lengths := X.indptr[lines + 1] - starts).cumsum()
-    return np.arange(ends[-1]) + (starts - ends + lengths).repeat(lengths)
+    return joined_ranges(starts, X.indptr[lines + 1] - starts)
 
 
 def typical_row(X: Any) -> Array:
@@ -26,13 +21,12 @@ def typical_row(X: Any) -> Array:
 
     Shifting copies a sparse matrix, so there only offsets that are large beside the spread are worth it.
     """
-    stride = sample_stride(X.shape[0])
     if not sparse.issparse(X):
-        return np.sort(X[::stride], axis=0)[len(X[::stride]) // 2].astype(np.float64)
+        return central_row(X)
     medians = np.zeros(X.shape[1])
-    filled, sample = _filled_sample(X, stride)
+    filled, sample = _filled_sample(X, sample_stride(X.shape[0]))
     if len(filled):
-        middle = typical_row(sample)
+        middle = central_row(sample)
         medians[filled] = middle * (np.abs(middle) > 4 * np.ptp(sample, axis=0))
     return medians
 

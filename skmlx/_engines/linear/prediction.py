@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from skmlx._engines.linear.products import times_vector
-from skmlx._engines.linear.single_rows import row_dot
 from skmlx._math.rows import Csr
+from skmlx._math.single_rows import row_dot
 from skmlx._runtime.jit import Array, kernel, readonly
 from skmlx._runtime.threads import run_chunks, thread_count
 

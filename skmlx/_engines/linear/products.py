@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from skmlx._engines.linear.single_rows import add_row, row_dot
 from skmlx._math.rows import Csr, Rows, row_entry, row_span
+from skmlx._math.single_rows import add_row, row_dot
 from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, inline, kernel
 

@@ -4,17 +4,18 @@ import functools
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import optimize, sparse
 
+from skmlx._engines.linear.active_set import exact_step
 from skmlx._engines.linear.columns import Columns, columns_of
 from skmlx._engines.linear.coordinate_descent import Goal, Quadratic
 from skmlx._engines.linear.curvature import softmax_hessian
 from skmlx._engines.linear.design import Design
-from skmlx._engines.linear.far_columns import are_far, far_step, look_far
+from skmlx._engines.linear.far_columns import are_far, look_far
 from skmlx._engines.linear.lasso import prefers_gram
 from skmlx._engines.linear.newton import NewtonSolver
 from skmlx._engines.linear.objective import Objective
-from skmlx._engines.linear.quadratic import LARGEST_GRAM, gram_quadratic, minimise, take_newton_steps
+from skmlx._engines.linear.quadratic import LARGEST_GRAM, gram_quadratic, hessian_of, minimise
 from skmlx._engines.linear.remote_design import design_of
 from skmlx._engines.linear.sampling import sample_rows, scaled_sample
 from skmlx._engines.linear.scatter import Scatter
@@ -28,9 +29,12 @@ _FIRST_WORKING_SET = 100
 _LARGEST_COUPLED = 1500  # coefficients; with more, a softmax's classes are solved for one by one
 _ROWS_PER_COEFFICIENT, _LEAST_ROWS = 20, 5000
 _MOST_EPOCHS = 300
+_PATIENCE = 20  # iterations
 _FARTHEST_MOVE = 6.0  # of a score
 _FASTEST_FALL = 1e-3
-_TWINS = 1 - 1e-6  # a squared cosine
+_SHORTEST_STEP = 1e-16
+_IMBALANCE = 1e-3
+_LEAST_MOVEMENT = 1e-24  # of the objective
 _SPARSEST_GRAM = 0.08  # columns that are emptier than this hardly overlap, and plain descent is quick
 
 
@@ -53,20 +57,15 @@ def _write_rare_sizes(columns: Csr, sizes: Array) -> None:
                 sizes[column] = max(sizes[column], abs(row_entry(columns, column, position)[1]))
 
 
-def _model_of(columns: Columns, w: Array) -> tuple[Quadratic, Array, Array, None]:
-    return columns.quadratic(w), columns.correlate(columns.combine(w)), columns.mean, None
-
-
-def _has_twins(problem: Quadratic) -> bool:
-    """Between columns this nearly parallel, descent moves so little that it seems to have finished."""
-    is_parallel = np.square(np.asarray(problem.vectors)) > np.outer(_TWINS * problem.diagonal, problem.diagonal)
-    return bool(np.count_nonzero(is_parallel) > np.count_nonzero(problem.diagonal))
+def _model_of(columns: Columns, w: Array) -> tuple[Quadratic, Array, None]:
+    return columns.quadratic(w), columns.mean, None
 
 
 class ProximalNewton(NewtonSolver):
     def __init__(self, objective: Objective, start: Array | None, tol: float) -> None:
         super().__init__(objective, objective.null_model() if start is None else start, tol)
         self._gain = self._point.value  # of the latest step, which sets how exactly to solve for the next
+        self._is_hard = False  # whether descent has proved too weak for the steps' problems
 
     def _iterate(self) -> None:
         objective, point = self._objective, self._point
@@ -86,16 +85,32 @@ class ProximalNewton(NewtonSolver):
         last_gain, penalty_saved = self._gain, objective.l1_term(point.coef) - objective.l1_term(point.coef + step)
         self._gain = penalty_saved - np.vdot(point.gradient, step)
         left_over = self._gain
-        if objective.loss != SOFTMAX and last_gain > 0:  # what the step will leave, if gains go on falling as they do
+        if objective.loss != SOFTMAX and self.n_iter > 1 and last_gain > 0:
+            # What the step will leave, if gains go on falling as they do.
             left_over *= min(1.0, max(self._gain / last_gain, _FASTEST_FALL))
         exponent = 2 if is_coupled or objective.loss != SOFTMAX else 1.5
         is_close = left_over <= objective.negligible(point, self._tol**exponent / 4)
         if self._gain < -1e-6 * point.value:  # the step's own problem was not solved
-            self.has_stopped = True
+            self._gain, self.has_stopped, self._is_hard = last_gain, self._is_hard, True
         elif is_complete and (is_close or self._gain <= objective.negligible(point, 1e-15)):
             self._finish(step)
         else:
             self._search(step, self._gain)
+        self._is_hard |= self.n_iter >= _PATIENCE
+
+    def _shorter(self, step: Array, length: float, gain: float, rise: float) -> float:
+        """Under the squared hinge, the best length. Less would stop short of the rows that the next step must see."""
+        if (objective := self._objective).loss == SQUARED_HINGE and length == 1:
+            signs, start = 2 * objective.y - 1, self._point.coef
+            margins, moves = (signs * objective.design.scores(coef)[:, 0] for coef in (start, step))
+
+            def slope(length: float) -> float:
+                pull = 2 * (objective.weights * moves) @ np.maximum(1 - margins - length * moves, 0.0)
+                return np.vdot(objective.l1 * step, np.sign(start + length * step)) - pull
+
+            if slope(_SHORTEST_STEP) < 0 < slope(0.99):
+                return optimize.brentq(slope, _SHORTEST_STEP, 0.99, xtol=_SHORTEST_STEP, rtol=1e-8, disp=False)
+        return super()._shorter(step, length, gain, rise)
 
     def _working_set(self) -> tuple[Array, bool]:
         """A mask (n_outputs, n_columns + 1), and whether it holds every coefficient that wants to move."""
@@ -114,19 +129,29 @@ class ProximalNewton(NewtonSolver):
         """Rows for a Hessian. Slow progress suggests that the sample is too small."""
         return max(_LEAST_ROWS, _ROWS_PER_COEFFICIENT * n_coefficients) * 1.5 ** min(max(self.n_iter - 5, 0), 50)
 
-    def _solve(
-        self, problem: Quadratic, product: Array, gradient: Array, l1: Array, l2: Array, w: Array, guess: Any = 0.0
-    ) -> Array:
-        """The step to the minimum of a model whose Hessian, without `l2`, times w is `product`."""
-        problem = problem._replace(linear=product + l2 * w - gradient)
-        roughness = 1e-2 * min(1.0, (self._gain / self._point.value) ** 0.5)  # less and less, near the optimum
-        movement = max(roughness * self._gain, 1e-24 * self._point.value)
-        best, goal = w + guess, Goal(np.inf, movement, 0.0, False, -1)
+    def _solve(self, problem: Quadratic, gradient: Array, l1: Array, l2: Array, w: Array) -> Array:
+        """The step from w to the minimum of a model whose Hessian is the problem's plus `l2`."""
+        problem, value = problem._replace(linear=l2 * w - gradient, anchor=w), self._point.value
+        roughness = 1e-2 * min(1.0, (self._gain / value) ** 0.5)  # less and less, near the optimum
+        best, goal = w.copy(), Goal(np.inf, max(roughness * self._gain, _LEAST_MOVEMENT * value), 0.0, False, -1)
         minimise(problem, l1, l2, best, goal, _MOST_EPOCHS)
-        for _ in range(2 if problem.is_gram and _has_twins(problem) else 0):  # the second mends signs
-            take_newton_steps(problem, l1, l2, best)
-            minimise(problem, l1, l2, best, goal, _MOST_EPOCHS)
+        gain = l1 @ (np.abs(w) - np.abs(best)) - gradient @ (best - w)
+        may_end = gain <= self._objective.negligible(self._point, self._tol**2 / _FASTEST_FALL)
+        if (may_end or self._is_hard) and not self._settle(problem, l1, l2, best, goal) and len(w) <= _LARGEST_COUPLED:
+            return exact_step(Scatter(1.0, np.zeros(len(w)), hessian_of(problem)), gradient, l1, l2, w, best - w)
         return best - w
+
+    def _settle(self, problem: Quadratic, l1: Array, l2: Array, w: Array, goal: Goal) -> bool:
+        """Descend until no slope is out of balance by much of its penalty, and return whether that came about.
+
+        In a valley between correlated columns, small movements alone do not show that little is left to gain.
+        """
+        penalty, value = self._objective.penalty, self._point.value
+        square_slope = _IMBALANCE**2 * max(penalty.l1**2, penalty.l2 * value)
+        movement = max(square_slope / (problem.diagonal + l2).max(), _LEAST_MOVEMENT * value)
+        if movement >= goal.movement:
+            return True
+        return minimise(problem, l1, l2, w, goal._replace(movement=movement), _MOST_EPOCHS)[0] < _MOST_EPOCHS
 
     def _coupled_step(self, free: Array) -> Array:
         objective, point = self._objective, self._point
@@ -136,7 +161,7 @@ class ProximalNewton(NewtonSolver):
         gradient = (point.gradient - np.outer(np.append(centre, 0), point.gradient[-1])).T[free]
         l1, l2 = (np.broadcast_to(strengths.T, free.shape)[free] for strengths in (objective.l1, objective.l2))
         step, w = np.zeros(free.shape), point.coef.T[free]
-        step[free] = self._solve(gram_quadratic(hessian, w), hessian @ w, gradient, l1, l2, w)
+        step[free] = self._solve(gram_quadratic(hessian, w), gradient, l1, l2, w)
         step[:, -1] -= step[:, :-1] @ centre
         return np.ascontiguousarray(step.T)
 
@@ -160,24 +185,17 @@ class ProximalNewton(NewtonSolver):
             curvatures = each(lambda curvatures, weights: curvatures + 1e-12 * weights, curvatures, objective.weights)
         if len(members):
             size = np.inf if objective.design.is_sparse else self._sample_size(len(members))
-            problem, product, mean, far = self._model(members, curvatures, centre, size, w)
+            problem, mean, far = self._model(members, curvatures, centre, size, w)
             if size < objective.design.n_rows and not problem.diagonal.all():  # a column that the sample never saw set
-                problem, product, mean, far = self._model(members, curvatures, centre, np.inf, w)
-
-            def solve(problem: Quadratic, product: Array, gradient: Array, guess: Any = 0.0) -> Array:
-                # Past the margin, the squared hinge has no curvature to hold a coefficient against its penalty.
-                share = 1e-10 if objective.loss == SQUARED_HINGE else 1e-15
-                damping = share * problem.diagonal + (problem.diagonal == 0) * 1e-10 * curvatures.max()
-                l1, l2 = (
-                    objective.l1[members, 0],
-                    objective.l2[members, 0] + damping + self._restraint(members, w, gradient),
-                )
-                return self._solve(problem, product, gradient, l1, l2, w, guess)
-
+                problem, mean, far = self._model(members, curvatures, centre, np.inf, w)
+            # Past the margin, the squared hinge has no curvature to hold a coefficient against its penalty.
+            damping = (problem.diagonal == 0) * 1e-10 * curvatures.max() + self._restraint(members, w, gradient)
+            l1, l2 = objective.l1[members, 0], objective.l2[members, 0] + damping
             if far:
-                step[members] = far_step(far, gradient, w, lambda H, *rest: solve(gram_quadratic(H, w), H @ w, *rest))
+                step[members] = exact_step(far, gradient, l1, l2, w, np.zeros(len(w)))
             else:
-                step[members] = solve(problem, product, gradient - mean * (intercept_slope or 0.0))
+                gradient -= mean * (intercept_slope or 0.0)
+                step[members] = self._solve(problem, gradient, l1, l2 + 1e-14 * problem.diagonal, w)
             step[-1] -= mean @ step[members]
         if intercept_slope:
             step[-1] -= intercept_slope / curvatures.sum()
@@ -209,13 +227,14 @@ class ProximalNewton(NewtonSolver):
 
     def _model(
         self, members: Array, curvatures: Any, centre: bool, size: float, w: Array
-    ) -> tuple[Quadratic, Array, Array, Scatter | None]:
-        """The Hessian in some coefficients, its product with `w`, the columns' means, and any `far_step`'s scatter."""
-        design = self._objective.design
+    ) -> tuple[Quadratic, Array, Scatter | None]:
+        """The Hessian in some coefficients, the columns' means, and their scatter if they are far from zero."""
+        design, needs_gram = self._objective.design, self._is_hard and len(members) <= _LARGEST_COUPLED
         if design.is_sparse and design.is_local:
             source = self._with_intercept if members[-1] == design.n_columns else design
             indptr, weights = source.transposed.X.indptr, curvatures
-            if (indptr[members + 1] - indptr[members]).sum() <= _SPARSEST_GRAM * design.n_rows * len(members):
+            is_empty = (indptr[members + 1] - indptr[members]).sum() <= _SPARSEST_GRAM * design.n_rows * len(members)
+            if is_empty and not (needs_gram and source.origin[members].any()):
                 return _model_of(columns_of(source, members, weights, centre), w)
             chosen = source.take_columns(members)
         else:
@@ -228,11 +247,11 @@ class ProximalNewton(NewtonSolver):
                 f"On a cluster, an L1 penalty can weigh {LARGEST_GRAM:,} coefficients of a class at a time, and this "
                 f"fit needs {len(members):,}. Lower C, or use l1_ratio=0."
             )
-        is_gram = not chosen.is_local or prefers_gram(chosen, 4)
+        is_gram = needs_gram or not chosen.is_local or prefers_gram(chosen, 4)
         if is_gram or (not centre and not chosen.is_sparse and look_far(X)):
             centred = chosen.scatter(weights)
             scatter, far = (centred, None) if centre else (centred.about_zero(), centred if are_far(centred) else None)
-            return gram_quadratic(scatter.matrix, w), scatter.matrix @ w, scatter.mean, far
+            return gram_quadratic(scatter.matrix, w), scatter.mean, far
         return _model_of(columns_of(chosen, np.arange(len(w)), weights, centre), w)
 
     def _best_shift(self, coef: Array) -> Array:

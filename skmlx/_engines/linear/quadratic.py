@@ -1,6 +1,7 @@
 """Penalised quadratics: how to build one, and how to minimise it by coordinate descent and Newton steps."""
 
 import numpy as np
+from scipy import sparse
 
 from skmlx._engines.linear.coordinate_descent import DEPTH, Goal, Quadratic, descend
 from skmlx._engines.linear.factors import definite_cholesky
@@ -14,7 +15,19 @@ _WORK_BETWEEN_INTERRUPTS = 2**28
 
 
 def gram_quadratic(gram: Array, linear: Array) -> Quadratic:
-    return Quadratic(as_rows(gram), True, np.zeros(len(gram)), gram.diagonal().astype(np.float64), np.array(linear))
+    zeros = np.zeros(len(gram))
+    return Quadratic(as_rows(gram), True, zeros, gram.diagonal().astype(np.float64), np.array(linear), zeros)
+
+
+def hessian_of(problem: Quadratic) -> Array:
+    if problem.is_gram:
+        return np.asarray(problem.vectors)
+    if isinstance(lines := problem.vectors, Csr):
+        matrix = sparse.csr_array((lines.data, lines.indices, lines.indptr), lines.shape)
+        products = (matrix @ matrix.T).toarray(order="C")
+    else:
+        products = lines @ lines.T
+    return products - np.outer(problem.offsets, problem.offsets)
 
 
 def gram_product(problem: Quadratic, w: Array) -> Array:
@@ -49,9 +62,11 @@ def take_newton_steps(problem: Quadratic, l1: Array, l2: Array, w: Array) -> Non
     for _ in range(1 + 2000 // (50 + np.count_nonzero(w))):
         if not len(support := np.flatnonzero(w)):
             return
-        hessian, current = np.asarray(problem.vectors)[support][:, support].astype(np.float64, copy=False), w[support]
+        rows, current = np.asarray(problem.vectors)[support].astype(np.float64, copy=False), w[support]
+        hessian = rows[:, support]
         hessian[np.diag_indices(len(support))] += l2[support]
-        gradient = hessian @ current - problem.linear[support] + l1[support] * np.sign(current)
+        gradient = rows @ (w - problem.anchor) - problem.linear[support]
+        gradient += l2[support] * current + l1[support] * np.sign(current)
         direction = -definite_cholesky(hessian).solve(gradient[:, None])[:, 0]
         crossing = np.abs(direction) * (direction * current < 0) > np.abs(current)
         if not crossing.any():

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from skmlx._engines.linear.design import Design
-from skmlx._engines.linear.origin import sample_stride, typical_row
+from skmlx._engines.linear.origin import typical_row
+from skmlx._math.origin import sample_stride
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import Remote, collect, each, rows_at, total
 

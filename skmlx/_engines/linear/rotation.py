@@ -50,6 +50,12 @@ def columns_to_rotate(design: Design, weights: Array) -> Array:
     return _dominant_columns((squares + weights.sum() * mean**2)[:, 0], min(room, _WIDEST), 1.0)
 
 
+def _principal_axes(block: Array, constant: float) -> Array:
+    """Of the rows, with a constant beside them unless that is zero. The last row of the result holds intercepts."""
+    axes = linalg.svd(np.c_[block, np.full((len(block), int(constant != 0)), constant)], full_matrices=False)[2].T
+    return np.ascontiguousarray(np.vstack([axes[: block.shape[1]], constant * axes[-1]]))
+
+
 def _turned(design: Design, columns: Array, centre: Array, axes: Array) -> Array:
     chosen = design if len(columns) == design.n_columns else design.take_columns(columns)
     return Design(chosen.dense_block(slice(None)) - centre, design.n_threads).scores(axes)
@@ -74,11 +80,7 @@ class Rotation:
         block = Design(sample[:, columns], 1).dense_block(slice(None))
         self._centre = is_centred * block.mean(axis=0)
         self._constant = 0.0 if is_centred else intercept_scale
-        block = np.column_stack([block - self._centre, np.full(len(block), self._constant)])
-        self.axes = np.ascontiguousarray(
-            linalg.svd(block, full_matrices=False)[2][: len(columns) + bool(self._constant)].T
-        )
-        self.axes[-1] *= self._constant
+        self.axes = _principal_axes(block - self._centre, self._constant)
         self.turned = each(_turned, design.pieces, columns, self._centre, self.axes)
         self.rest = design.take_columns(self._others) if len(self._others) else None
         self.span = slice(len(self._others), len(self._others) + self.axes.shape[1])

@@ -12,6 +12,7 @@ from skmlx._engines.linear.sgd_epoch import epochs_of_many, epochs_of_one
 from skmlx._engines.linear.sgd_state import EXAMPLE, LANES, MODEL, PADDING, Models, Rule, review
 from skmlx._engines.linear.shuffling import shuffle
 from skmlx._engines.linear.staging import Staging
+from skmlx._math.indices import padded
 from skmlx._math.losses import SOFTMAX
 from skmlx._math.rows import Rows
 from skmlx._runtime.alignment import aligned_zeros
@@ -74,7 +75,7 @@ class _Group:
     ) -> None:
         coef, n_steps = start.coef[:, own], -(-len(examples.rows) // rule.batch_size)
         (n_columns, n_models), width = coef[:-1].shape, examples.design.n_columns + PADDING
-        state, n_lanes = np.zeros(n_models, MODEL), -(-n_models // LANES) * LANES
+        state, n_lanes = np.zeros(n_models, MODEL), padded(n_models, LANES)
         state["label"], state["weight"] = examples.labels[own], examples.label_weights[own]
         state["rate"], state["steps"], state["scale"], state["intercept"] = rate, start.steps, 1.0, coef[-1]
         state["best"] = np.inf
@@ -96,7 +97,7 @@ class _Group:
             self.scratch = (
                 aligned_zeros((batch_size, len(chosen))),
                 aligned_zeros((1, n_lanes))[0],
-                aligned_zeros((3, len(chosen) + 3 & ~3)),
+                aligned_zeros((3, padded(len(chosen), 4))),
             )
         self.chosen = chosen.view(np.uint64)
 

@@ -22,9 +22,9 @@ from skmlx._engines.linear.sgd_state import (
     review,
 )
 from skmlx._engines.linear.shuffling import shuffle
-from skmlx._engines.linear.single_rows import add_row, look_ahead, row_dot
 from skmlx._math.losses import HINGE, LOGISTIC, SOFTMAX, SQUARED, derivatives, loss_value, softmax
 from skmlx._math.rows import Csr, Rows, row_entry, row_span
+from skmlx._math.single_rows import add_row, look_ahead, row_dot
 from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import select
 from skmlx._runtime.jit import Array, helper, inline, kernel

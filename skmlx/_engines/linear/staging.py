@@ -10,8 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 from skmlx._engines.linear.design import Design
-from skmlx._engines.linear.single_rows import look_ahead
 from skmlx._math.rows import Csr, row_entry, row_span
+from skmlx._math.single_rows import look_ahead
 from skmlx._runtime.jit import Array, kernel, readonly
 from skmlx._runtime.threads import run_tasks
 

@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from skmlx._math.rows import Csr, Rows, row_entry, row_span
+from skmlx._math.rows import Csr, Rows, prefetch_row, row_entry, row_span
 from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import prefetch, select
 from skmlx._runtime.jit import Array, inline
@@ -17,29 +17,26 @@ _AHEAD = 8  # rows
 _MOST_PREFETCHED = 256  # entries; past these, the hardware has seen the stream and takes over
 
 
-def _prefetch_row(X: Rows, row: int, later_row: int) -> None:
+def _prefetch_either(X: Rows, row: int, later_row: int) -> None:
     """Start loading a row, and what says where a later one is."""
 
 
-@overload(_prefetch_row, jit_options=_INLINED, strict=False)
-def _overload_prefetch_row(X: Any, row: Any, later_row: Any) -> Any:
-    is_dense = isinstance(X, types.Array)
-    per_line = 512 // (X if is_dense else X[0]).dtype.bitwidth
-
+@overload(_prefetch_either, jit_options=_INLINED, strict=False)
+def _overload_prefetch_either(X: Any, row: Any, later_row: Any) -> Any:
     def dense(X: Array, row: int, later_row: int) -> None:
-        for offset in range(0, min(X.shape[1], _MOST_PREFETCHED) + per_line - 1, per_line):
-            prefetch(X, row * X.shape[1] + offset)
+        prefetch_row(X, row, _MOST_PREFETCHED)
 
     def sparse(X: Csr, row: int, later_row: int) -> None:
         prefetch(X.indptr, later_row)
         # A little over the mean length, whatever this row's: a loop of fixed length is never mispredicted.
         start, length = X.indptr[row], min(len(X.data) // X.shape[0] * 9 // 8, _MOST_PREFETCHED)
+        per_line = 64 // X.data.itemsize
         for offset in range(0, length + per_line, per_line):
             prefetch(X.data, start + offset)
         for offset in range(0, length + 16, 16):
             prefetch(X.indices, start + offset)
 
-    return dense if is_dense else sparse
+    return dense if isinstance(X, types.Array) else sparse
 
 
 @inline
@@ -47,7 +44,7 @@ def look_ahead(X: Rows, table: Array, order: Array, turn: int, n_turns: int) -> 
     """Prefetch the row of X, and of `table`, whose turn is coming."""
     upcoming = order[np.uint64(min(turn + _AHEAD, n_turns - 1))]
     prefetch(table, upcoming)
-    _prefetch_row(X, upcoming, order[np.uint64(min(turn + 2 * _AHEAD, n_turns - 1))])
+    _prefetch_either(X, upcoming, order[np.uint64(min(turn + 2 * _AHEAD, n_turns - 1))])
 
 
 def row_dot(X: Rows, row: Any, vector: Array) -> float:
