@@ -1,5 +1,6 @@
 """`score` for classifiers and regressors. scikit-learn's metrics spend half a millisecond on checks alone."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -32,9 +33,7 @@ def _r2(y: Array, predicted: Array) -> float | None:
     return float(1 - missed / spread) if missed < np.inf and 0 < spread < np.inf else None
 
 
-def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-    """The accuracy of a classifier, or the R2 of a regressor."""
-    y, predicted, classifies = on_host(y), on_host(self.predict(X)), isinstance(self, ClassifierMixin)
+def _measure(classifies: bool, y: Any, predicted: Any, sample_weight: Any = None) -> float:
     truth = plain_vector(y) if sample_weight is None and plain_vector(predicted) is predicted else None
     if truth is not None and len(truth) == len(predicted):
         found = (_accuracy if classifies else _r2)(truth, predicted)
@@ -42,4 +41,12 @@ def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
             return found
     from sklearn.metrics import accuracy_score, r2_score  # slow to import; these name the faults of bad input
 
-    return (accuracy_score if classifies else r2_score)(y, predicted, sample_weight=on_host(sample_weight))
+    return (accuracy_score if classifies else r2_score)(y, predicted, sample_weight=sample_weight)
+
+
+accuracy, r2 = functools.partial(_measure, True), functools.partial(_measure, False)
+
+
+def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    """The accuracy of a classifier, or the R2 of a regressor."""
+    return _measure(isinstance(self, ClassifierMixin), *map(on_host, (y, self.predict(X), sample_weight)))

@@ -8,8 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
-from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import check_random_state, compute_sample_weight
+from sklearn.utils import compute_sample_weight
 
 from skmlx._base.device import (
     check_device_features,
@@ -23,10 +22,13 @@ from skmlx._base.estimator import all_or_nothing
 from skmlx._base.inputs import check_weights
 from skmlx._base.memory import require_memory
 from skmlx._base.progress import progress
+from skmlx._base.scores import accuracy, r2
+from skmlx._base.seeds import borrowed_generator
 from skmlx._base.sharing import Sharing
 from skmlx._base.sklearn_private import fit_context
 from skmlx._base.sklearn_trees import as_configured_sparse
-from skmlx._engines.exact.forest import Bootstrap, Nursery, out_of_bag_sums
+from skmlx._engines.exact.bootstrap import Bootstrap
+from skmlx._engines.exact.forest import Nursery, out_of_bag_sums
 from skmlx._engines.exact.grove import Grove
 from skmlx._engines.exact.quantiles import LeafTargets
 from skmlx._engines.trees.devices import predictor_on
@@ -122,29 +124,30 @@ class BaseForest(BaseTreeEnsemble):
     def _bootstrap(self) -> Bootstrap:
         return Bootstrap(self._n_samples, self._n_samples_bootstrap or 0, self._sample_weight)
 
+    def _weigher(self, targets: Array) -> Callable[[Array], Array]:
+        """From seeds to the row weights of their trees."""
+        if not self.bootstrap:
+            weights = np.ones(self._n_samples) if self._sample_weight is None else self._sample_weight
+            return lambda seeds: weights[None].repeat(len(seeds), axis=0)
+        count = self._bootstrap().counts
+        if getattr(self, "class_weight", None) == "balanced_subsample":
+            return lambda seeds: np.array([counts * _balancing_weights(targets, counts) for counts in count(seeds)])
+        return count
+
     def _grow(self, X: Any, targets: Array, is_warm: bool, given: dict[str, Any]) -> None:
         """`given` is the user's own X and y: callbacks predict from them, so category numbers would be misread."""
-
-        def new_weigher() -> Callable[[int], Array]:
-            if not self.bootstrap:
-                weights = np.ones(X.shape[0]) if self._sample_weight is None else self._sample_weight
-                return lambda seed: weights
-            count = self._bootstrap().counts
-            if getattr(self, "class_weight", None) == "balanced_subsample":
-                return lambda seed: (counts := count(seed)) * _balancing_weights(targets, counts)
-            return count
-
         self._forget(
             "oob_score_", "oob_prediction_", "oob_decision_function_", "_kept", *([] if is_warm else ["_grove"])
         )
         extended, first = self._extender(), len(self) if is_warm else 0
         groves: list[Grove] = []
-        seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_estimators)[first:]
+        with borrowed_generator(self.random_state) as random:
+            seeds = random.randint(2**31 - 1, size=int(self.n_estimators))[first:]
         self.estimator_ = self.estimator
         new_grower = self._growers(
             X, self.criterion, self.estimator_.splitter, self._value_counts(), self._sample_weight
         )
-        nursery = Nursery(new_grower, new_weigher, targets, thread_count(self.n_jobs))
+        nursery = Nursery(new_grower, self._weigher(targets), targets, thread_count(self.n_jobs))
 
         def fitted() -> dict[str, Any]:
             return extended(groves, seeds)
@@ -247,13 +250,13 @@ class BaseForestClassifier(BaseForest):
     def _set_out_of_bag(self, shares: Array, targets: Array) -> tuple[Array, Array, Callable[..., float]]:
         if self.n_outputs_ == 1:
             self.oob_decision_function_ = shares
-            return targets[0].astype(np.intp), shares.argmax(axis=1), accuracy_score
+            return targets[0].astype(np.intp), shares.argmax(axis=1), accuracy
         if (self.n_classes_ != 2).any():
             raise ValueError(
                 "The type of target cannot be used to compute OOB estimates: each of several outputs must be binary."
             )
         self.oob_decision_function_ = np.stack(split_outputs(self, shares), axis=-1)
-        return targets.T.astype(np.intp) % 2, self.oob_decision_function_.argmax(axis=1), accuracy_score
+        return targets.T.astype(np.intp) % 2, self.oob_decision_function_.argmax(axis=1), accuracy
 
     def _member_attributes(self) -> dict[str, Any]:
         numbers = [np.arange(len(classes), dtype=np.float64) for classes in self._outputs()]
@@ -292,7 +295,7 @@ class BaseForestRegressor(BaseForest):
 
     def _set_out_of_bag(self, means: Array, targets: Array) -> tuple[Array, Array, Callable[..., float]]:
         self.oob_prediction_ = means[:, 0] if self.n_outputs_ == 1 else means
-        return targets.T.reshape(self.oob_prediction_.shape), self.oob_prediction_, r2_score
+        return targets.T.reshape(self.oob_prediction_.shape), self.oob_prediction_, r2
 
     def _keep(self, X: Any, targets: Array, weights: Array | None) -> None:
         if self.keep_targets:
@@ -301,8 +304,7 @@ class BaseForestRegressor(BaseForest):
             leaves = leaves.astype(np.min_scalar_type(leaves.max()))
             is_out = np.zeros(leaves.shape, bool)
             if self._n_samples_bootstrap is not None and self._n_samples == len(weights):
-                bootstrap = self._bootstrap()
-                is_out = np.column_stack([bootstrap.counts(seed) == 0 for seed in self._seeds])[weights > 0]
+                is_out = self._bootstrap().left_out(self._seeds).T[weights > 0]
             self._drop_cached()
             self._kept = {
                 "leaves": leaves,

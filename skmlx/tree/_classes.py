@@ -54,7 +54,7 @@ class BaseTree(BaseTreeModel):
             thread_count(self.n_jobs)
         )
         with progress(self, 0, fitted=dict, **given):
-            grower.grow(targets, np.ones(len(y)) if weights is None else weights, seed)
+            grower.grow(targets, np.ones((1, len(y))) if weights is None else weights[None], [seed])
             self._set_trees(grower.harvest(keep_splits=True))
             self._survey(X, weights)
         return self

@@ -11,6 +11,7 @@ from sklearn.datasets import load_digits, make_classification, make_friedman1
 from sklearn.inspection import partial_dependence
 from sklearn.model_selection import train_test_split
 
+from skmlx._engines.exact.bootstrap import Bootstrap
 from skmlx.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from skmlx.tree import DecisionTreeClassifier
 from tests.support import real_table, saved_copies
@@ -58,6 +59,15 @@ def test_samples_are_scikit_learns(weights):
         for kind in (RandomForestRegressor, namesake(RandomForestRegressor))
     )
     assert np.array_equal(ours.estimators_samples_, theirs.estimators_samples_)
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 3, 64, 65, 3000])
+@pytest.mark.parametrize("n_draws", [1, 624, 2000])
+def test_counted_draws_are_numpys(n_rows, n_draws):
+    seeds = np.array([0, 1, 12345, 2**31 - 2, 2**32 - 1])
+    draws = [np.random.RandomState(seed).randint(n_rows, size=n_draws) for seed in seeds]
+    expected = [np.bincount(rows, minlength=n_rows) for rows in draws]
+    assert np.array_equal(Bootstrap(n_rows, n_draws, None).counts(seeds), expected)
 
 
 @pytest.mark.parametrize(

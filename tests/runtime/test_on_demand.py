@@ -3,7 +3,7 @@ import pytest
 
 from skmlx._runtime import on_demand, team
 from skmlx._runtime.jit import kernel
-from skmlx._warmup import boosting
+from skmlx._warmup import boosting, trees
 
 
 @on_demand.on_demand
@@ -40,7 +40,8 @@ def test_a_branch_is_compiled_when_reached_and_survives_an_interruption(monkeypa
     assert run(np.arange(-2, 1)) == ([2, 1, 0], [True, False, False])
 
 
-def test_warming_up_reaches_every_branch_of_boosting():
-    boosting.exercise()
-    compiled = {f.__name__: len(own.signatures) for f, own in on_demand.KERNELS.items() if ".boosting." in f.__module__}
+@pytest.mark.parametrize(("family", "engine"), [(boosting, ".boosting."), (trees, ".exact.")])
+def test_warming_up_reaches_every_branch(family, engine):
+    family.exercise()
+    compiled = {f.__name__: len(own.signatures) for f, own in on_demand.KERNELS.items() if engine in f.__module__}
     assert set(compiled.values()) == {1}, compiled

@@ -175,7 +175,7 @@ class Booster:
 
         def grow(group: int, worker: int) -> Grove | None:
             grower = self._growers[worker]
-            grower.grow(train.slopes[_RESIDUAL, group : group + 1], self._inside, seeds[group])
+            grower.grow(train.slopes[_RESIDUAL, group : group + 1], self._inside[None], seeds[group : group + 1])
             nodes, values = grower.tree
             self._set_steps(nodes, values, grower.rows, group)
             _add_steps(nodes, steps := values[:, 0] * self._rate, grower.rows, train.raw, group)

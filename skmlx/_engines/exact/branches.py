@@ -33,11 +33,11 @@ class Crew:
         self.n_threads = n_threads if is_worthwhile else 1
         leader.growth["fork_rows"] = max(int(rows), n_rows // _MOST_BRANCHES, 64) if is_worthwhile else 0
 
-    def grow(self, task: Task, seed: int) -> None:
-        """Add a tree to the leader's nodes."""
+    def grow(self, task: Task) -> None:
+        """Add trees to the leader's nodes. There must be only one if there are several threads."""
         leader = self._spaces[0]
         root, first_word = leader.n_nodes, leader.n_words
-        leader.plant(task, seed)
+        leader.begin(task)
         if self.n_threads == 1:
             while not leader.advance():
                 pass

@@ -3,10 +3,11 @@
 import numpy as np
 from numba import uint32, uint64
 
-from skmlx._engines.exact.state import Record
+from skmlx._engines.exact.state import KEYS, TAKEN_ITEMS, TAKEN_KEYS, Record
 from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import leading_zeros, select
 from skmlx._runtime.jit import Array, helper, inline
+from skmlx._runtime.on_demand import on_demand
 
 
 @inline
@@ -27,14 +28,11 @@ def read_dense(dense: Array, column: Record, rows: Array, start: int, n: int, ke
     return np.int64(simd.lane(low, 0)), np.int64(simd.lane(high, 0))  # type: ignore[return-value]
 
 
-@helper
+@on_demand
 def read_entries(
     entries: Array, column: Record, rows: Array, places: Array, start: int, n: int, keys: Array, items: Array
-) -> tuple[int, int, int]:
-    """Write the keys that the column lists for a node's rows, and those rows' places in the node.
-
-    Return how many there are, and the node's lowest and highest key.
-    """
+) -> int:
+    """Write the keys that the column lists for a node's rows, and those rows' places in the node. Return how many."""
     first, n_entries, found = column.first_entry, np.int64(column.n_entries), uint64(0)
     if n_entries < 3 * n * (64 - leading_zeros(uint64(n_entries))):
         for entry in range(first, first + n_entries):
@@ -49,11 +47,28 @@ def read_entries(
                 entry, span = select(entries[uint64(2 * (entry + half))] <= row, entry + half, entry), span - half
             keys[found], items[found] = entries[uint64(2 * entry + 1)], i
             found += uint64(entries[uint64(2 * entry)] == row)
-    m = np.int64(found)
-    low = high = np.int64(column.zero if m < n else keys[0])
+    return np.int64(found)  # type: ignore[return-value]
+
+
+@inline
+def key_range(keys: Array, m: int, known: int) -> tuple[int, int]:
+    """The lowest and the highest among `m` keys and a `known` one."""
+    low = high = known
     for i in range(m):
-        low, high = min(low, np.int64(keys[i])), max(high, np.int64(keys[i]))
-    return m, low, high  # type: ignore[return-value]
+        low, high = min(low, keys[i]), max(high, keys[i])
+    return low, high
+
+
+@on_demand
+def spread_entries(
+    entries: Array, column: Record, rows: Array, places: Array, start: int, n: int, lists: Array
+) -> None:
+    """Write the key of each of a node's rows to `lists[KEYS]`."""
+    keys, listed, items = lists[KEYS], lists[TAKEN_KEYS], lists[TAKEN_ITEMS]
+    for i in range(n):
+        keys[i] = column.zero
+    for i in range(read_entries(entries, column, rows, places, start, n, listed, items)):
+        keys[items[i]] = listed[i]
 
 
 @helper

@@ -1,17 +1,16 @@
-"""Grow a tree, depth first or best first, with no recursion. Nodes are appended to arrays that several trees share."""
+"""Grow trees, depth first or best first, with no recursion. Nodes are appended to arrays that several trees share."""
 
 import numpy as np
 from numba import uint32, uint64
 
 from skmlx._engines.exact.categories import Categories, write_bits
-from skmlx._engines.exact.columns import read_dense, read_entries
+from skmlx._engines.exact.columns import read_dense, spread_entries
 from skmlx._engines.exact.medians import Medians, summarise_medians
 from skmlx._engines.exact.search import find_split
 from skmlx._engines.exact.state import (
     ENTROPY,
     KEYS,
     MISSING_KEY,
-    TAKEN_ITEMS,
     TAKEN_KEYS,
     TOP_KEY,
     Record,
@@ -33,10 +32,10 @@ def _open_node(node: Record, start: int, stop: int, depth: int, lower: float, up
     node.start, node.stop, node.depth, node.lower, node.upper, node.child = start, stop, depth, lower, upper, LEAF
 
 
-@kernel
-def plant(growths: Array, nodes: Array, weights: Array, seed: int, rows: Array, places: Array, pending: Array) -> None:
+@helper
+def _plant(growth: Record, root: Record, weights: Array, seed: int, work: Work) -> None:
     """Start a tree on the rows that have weight."""
-    growth, n, total, heaviest = growths[0], 0, 0.0, 0.0
+    rows, places, n, total, heaviest = work.rows, work.places, 0, 0.0, 0.0
     for row in range(len(weights)):
         rows[uint64(n)] = row
         n, total, heaviest = n + (weights[row] > 0), total + weights[row], max(heaviest, weights[row])
@@ -44,7 +43,9 @@ def plant(growths: Array, nodes: Array, weights: Array, seed: int, rows: Array, 
         places[row] = len(places)
     for i in range(n if len(places) else 0):
         places[rows[i]] = i
-    pending[0], root = growth.n_nodes, nodes[growth.n_nodes]
+    for feature in range(len(work.constant)):
+        work.constant[feature, 1] = 0
+    work.pending[0], growth.n_planted, growth.n_trees = growth.n_nodes, growth.n_planted + 1, growth.n_trees + 1
     _open_node(root, 0, n, 0, -np.inf, np.inf)
     root.seed, growth.weight, growth.n_nodes = draw(seed, 0), total, growth.n_nodes + 1
     growth.n_pending, growth.n_frontier, growth.n_leaves, growth.heaviest = 1, 0, 1, heaviest
@@ -120,7 +121,8 @@ def _add_children(growth: Record, nodes: Array, pending: Array, index: int, dire
 def grow(
     table: Table,
     targets: Array,
-    weights: Array,
+    all_weights: Array,
+    seeds: Array,
     all_rules: Array,
     growths: Array,
     searches: Array,
@@ -132,10 +134,10 @@ def grow(
     medians: Medians | None,
     unranked: Unranked | None,
 ) -> bool:
-    """Go on with the planted tree. Return True once it is complete, and False for a pause, room or a fork."""
+    """Go on with the tree of each seed. Return True once all are complete, and False for a pause, room or a fork."""
     rules, growth, search, keys = all_rules[0], growths[0], searches[0], work.lists[KEYS]
     search.criterion, search.min_rows = rules.criterion, rules.min_rows_leaf
-    is_classifier, least_weight = rules.criterion <= ENTROPY, rules.min_weight_fraction * growth.weight
+    is_classifier = rules.criterion <= ENTROPY
     effort = growth.forked = 0
     while (
         effort < _KEYS_A_CALL and growth.n_nodes + 2 <= len(nodes) and growth.n_words + growth.most_words <= len(bits)
@@ -153,13 +155,16 @@ def grow(
                 return False
             continue
         if not growth.n_pending:
-            return True
+            if growth.n_planted == len(seeds):
+                return True
+            _plant(growth, nodes[growth.n_nodes], all_weights[growth.n_planted], seeds[growth.n_planted], work)
+            continue
 
         growth.n_pending -= 1
         index = np.int64(work.pending[growth.n_pending])
         node, value = nodes[index], values[index]
         start, n = np.int64(node.start), np.int64(node.stop - node.start)
-        rows = work.rows[start : start + n]
+        rows, weights = work.rows[start : start + n], all_weights[growth.n_planted - 1]
         may_split = has_room and node.depth < rules.max_depth and n >= rules.min_rows_split
         search.n_rows, search.lower, search.upper = n, node.lower, node.upper
         if is_classifier:
@@ -181,7 +186,7 @@ def grow(
         if not (is_mixed and may_split):
             continue
 
-        search.min_weight = least_weight * search.weight_scale
+        search.min_weight = rules.min_weight_fraction * growth.weight * search.weight_scale
         search.heaviest = growth.heaviest * search.weight_scale + 1  # with its rounding
         find_split(table, rules, search, work, start, node.seed, categories, medians, unranked)
         effort += n * search.trial + rules.max_features
@@ -195,12 +200,7 @@ def grow(
         elif column.dense_at >= 0:
             read_dense(table.dense, column, work.rows, start, n, keys)
         else:
-            listed, which = work.lists[TAKEN_KEYS], work.lists[TAKEN_ITEMS]
-            m = read_entries(table.entries, column, work.rows, work.places, start, n, listed, which)[0]
-            for i in range(n):
-                keys[i] = column.zero
-            for i in range(m):
-                keys[which[i]] = listed[i]
+            spread_entries(table.entries, column, work.rows, work.places, start, n, work.lists)
         cut = (search.best_cut ^ TOP_KEY) - 1 if search.best_flipped else search.best_cut
         n_words, missing_right = np.int64(column.n_categories) + 31 >> 5, False
         if categories is not None:  # noqa: SIM102

@@ -9,7 +9,7 @@ from numba import uint32, uint64
 
 from skmlx._engines.exact.bins import bin_shift, fill_bins, scan_bins, take_marked
 from skmlx._engines.exact.categories import MOST_ORDERS, Categories, order_categories
-from skmlx._engines.exact.columns import prefers_entries, read_dense, read_entries, take
+from skmlx._engines.exact.columns import key_range, prefers_entries, read_dense, read_entries, take
 from skmlx._engines.exact.cuts import are_hopeless, is_hopeless, scan_sorted, tolerance, try_window
 from skmlx._engines.exact.medians import Medians, scan_medians
 from skmlx._engines.exact.sorting import sort_pairs
@@ -108,7 +108,8 @@ def find_split(
             zero = side_of(0.0, threshold)
         elif prefers_entries(column, n):
             which = lists[LISTED_ITEMS]
-            m, low, high = read_entries(table.entries, column, work.rows, work.places, start, n, keys, which)
+            m = read_entries(table.entries, column, work.rows, work.places, start, n, keys, which)
+            low, high = key_range(keys, m, zero if m < n else np.int64(keys[0]))
         else:
             which, m = lists[EVERY_ITEM], n
             low, high = read_dense(table.dense, column, work.rows, start, n, keys)

@@ -53,7 +53,11 @@ NODE = _record(
 )
 
 # A split whose children both have `fork_rows`, if that is not zero, leaves the right one, `forked`, for another thread.
-GROWTH = _record(i8="n_nodes n_pending n_frontier n_leaves n_words most_words fork_rows forked", f8="weight heaviest")
+# `n_planted` counts the trees of the present task, and `n_trees` all since the last harvest.
+GROWTH = _record(
+    i8="n_trees n_planted n_nodes n_pending n_frontier n_leaves n_words most_words fork_rows forked",
+    f8="weight heaviest",
+)
 
 SEARCH = _record(
     i8=(

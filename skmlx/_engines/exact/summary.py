@@ -24,6 +24,7 @@ from skmlx._engines.exact.state import (
 from skmlx._math.elementary import bits_of, float_from
 from skmlx._runtime import simd
 from skmlx._runtime.jit import Array, helper, inline
+from skmlx._runtime.on_demand import on_demand
 
 _LN2 = math.log(2)
 _LEAST_SHARE = 1e-300
@@ -50,7 +51,7 @@ def _open_lanes(search: Record, whole: Array, n_outputs: int, n_sums: int) -> No
         whole[TOTAL, lane] = whole[SHARE, lane] = whole[METRIC, lane] = 0.0
 
 
-@helper
+@on_demand
 def summarise_classes(
     search: Record,
     node: Record,
@@ -131,7 +132,7 @@ def amount_offset(n_outputs: int, output: int) -> int:
     return SUM if n_outputs == 1 else HEAD + 2 * output + 1
 
 
-@helper
+@on_demand
 def summarise_numbers(
     search: Record,
     node: Record,

@@ -59,7 +59,7 @@ def read_values(unranked: Unranked, table: Table, column: Record, work: Work, st
             bits[i] = bits_of(np.float64(values[uint64(origin + step * rows[uint64(start + i)])]))
         return n
     places = work.lists[KEYS]
-    m = read_entries(table.entries, column, rows, work.places, start, n, places, work.lists[LISTED_ITEMS])[0]
+    m = read_entries(table.entries, column, rows, work.places, start, n, places, work.lists[LISTED_ITEMS])
     for i in range(m):
         bits[i] = bits_of(np.float64(values[places[i]]))
     return m

@@ -7,7 +7,7 @@ import numpy as np
 
 from skmlx._engines.exact.bins import MARKS_SIZE, PROFILE_SIZE, cell_lanes
 from skmlx._engines.exact.categories import new_categories
-from skmlx._engines.exact.growth import grow, plant
+from skmlx._engines.exact.growth import grow
 from skmlx._engines.exact.medians import new_medians
 from skmlx._engines.exact.sorting import new_pairs
 from skmlx._engines.exact.state import ENTROPY, EVERY_ITEM, GROWTH, HEAD, NODE, RULES, SEARCH, Rules, Table, Work
@@ -31,10 +31,11 @@ class Plot(NamedTuple):
 
 
 class Task(NamedTuple):
-    """What one tree learns. `target_ranks` is for the absolute error only."""
+    """What some trees learn, each with its weights and seed. `target_ranks` is for the absolute error only."""
 
     targets: Array
     weights: Array
+    seeds: Array
     target_ranks: Array | None
 
 
@@ -60,7 +61,7 @@ class Workspace:
             rows=leader.work.rows if leader else np.empty(n + 1, np.uint32),
             places=leader.work.places if leader else np.empty(n if len(table.entries) else 0, np.uint32),
             features=np.arange(n_features, dtype=np.uint32),
-            constant=np.empty((n_features, 2), np.uint32),
+            constant=np.zeros((n_features, 2), np.uint32),
             pending=np.empty(n + 2, np.int64),
             frontier=np.empty(n + 2, np.int64),
             lists=lists,
@@ -73,7 +74,6 @@ class Workspace:
             tally=np.empty((n_values, HEAD)),
         )
         self.nodes, self.values, self.bits = np.empty(1024, NODE), np.empty((1024, n_values)), np.empty(0, np.uint32)
-        self.n_trees = 0
 
     @property
     def n_nodes(self) -> int:
@@ -84,27 +84,23 @@ class Workspace:
         return int(self.growth["n_words"])
 
     def clear(self) -> None:
-        self.growth["n_nodes"] = self.growth["n_words"] = self.n_trees = 0
+        self.growth["n_nodes"] = self.growth["n_words"] = self.growth["n_trees"] = 0
 
-    def plant(self, task: Task, seed: int) -> None:
-        """Start a tree."""
-        self._begin(task)
-        self.n_trees, work = self.n_trees + 1, self.work
-        plant(self._growths, self.nodes, task.weights, seed, work.rows, work.places, work.pending)
+    def begin(self, task: Task) -> None:
+        self.make_room(self.n_nodes, self.n_words)
+        self.growth["n_planted"] = 0
+        self._task, self._medians = task[:3], None if task.target_ranks is None else new_medians(task.target_ranks)
 
     def take_branch(self, task: Task, node: Array, leader: "Workspace") -> int:
         """Start on a copy of a node that some workspace forked. Return its index here."""
-        self._begin(task)
+        self.begin(task)
+        self.work.constant.fill(0)
+        self.growth["n_planted"] = len(task.seeds)
         self.work.pending[0] = index = self.n_nodes
         self.nodes[index], self.growth["n_nodes"], self.growth["n_pending"] = node, index + 1, 1
         for name in ("weight", "heaviest", "fork_rows"):
             self.growth[name] = leader.growth[name]
         return index
-
-    def _begin(self, task: Task) -> None:
-        self.make_room(self.n_nodes, self.n_words)
-        self.work.constant.fill(0)
-        self._task, self._medians = task[:2], None if task.target_ranks is None else new_medians(task.target_ranks)
 
     def advance(self) -> bool:
         """Grow for a short while, or up to a fork. Return whether all is done."""
@@ -121,7 +117,7 @@ class Workspace:
         if n_nodes + 2 > len(self.nodes):
             self.nodes, self.values = _enlarged(self.nodes, n_nodes + 2), _enlarged(self.values, n_nodes + 2)
         if n_words + self._most_words > len(self.bits):
-            self.plot.check_room(4 * n_words // max(self.n_trees, 1))
+            self.plot.check_room(4 * n_words // max(int(self.growth["n_trees"]), 1))
             self.bits = _enlarged(self.bits, n_words + 256 * self._most_words)
 
 
