@@ -31,11 +31,11 @@ def cell_lanes(width: int) -> int:
 @inline
 def bin_shift(m: int, span: int, width: int) -> int:
     """The low bits that keys in the same bin may differ in."""
-    affordable = min(_HISTOGRAM_LANES, 24 * m * width // (width + 12)) // width
+    affordable = int(min(_HISTOGRAM_LANES / width, 24 * m / (width + 12)))  # floats divide faster
     if span < min(affordable, _MOST_BINS):
         return 0
     wanted = max(min(affordable >> 2, _COARSE_BINS), _FEWEST_BINS)
-    return 64 - leading_zeros(uint64(span // wanted))
+    return 64 - leading_zeros(uint64(span / wanted))
 
 
 @inline

@@ -21,6 +21,9 @@ from skmlx._engines.exact.summary import summarise_classes, summarise_numbers
 from skmlx._engines.exact.unranked import Unranked, read_sides
 from skmlx._engines.trees.store import CATEGORICAL, LEAF, MISSING_RIGHT
 from skmlx._math.streams import draw
+from skmlx._runtime import simd
+from skmlx._runtime.compress import compress
+from skmlx._runtime.intrinsics import copy_items, count_ones, trailing_zeros
 from skmlx._runtime.jit import Array, helper, inline, kernel
 
 _KEYS_A_CALL = 2**26  # then the kernel returns, so that Ctrl-C is heard
@@ -53,10 +56,11 @@ def _plant(growth: Record, root: Record, weights: Array, seed: int, work: Work) 
 
 @inline
 def _row_with(key: int, keys: Array, rows: Array, start: int, n: int) -> int:
-    for i in range(n):
-        if keys[i] == key:
-            return rows[uint64(start + i)]
-    return -1
+    first, found = 0, uint64(0)
+    while not found and first < n:
+        found, first = simd.mask_bits(simd.load(keys, first, 8) == simd.splat(uint32(key), 8)), first + 8
+    i = first - 8 + trailing_zeros(found)
+    return rows[uint64(start + i)] if i < n else -1
 
 
 @helper
@@ -70,15 +74,21 @@ def _partition(node: Record, rows: Array, keys: Array, spare: Array, cut: int, m
         lowest, below = min(lowest, key), max(below, key if is_below else uint32(0))
         above = min(above, uint32(_NO_KEY) if is_below else key)
     node.below, node.above = _row_with(below, keys, rows, start, n), _row_with(above, keys, rows, start, n)
-    left, right = uint64(start), uint64(0)
-    for i in range(n):
-        goes_right = uint64(uint64(keys[i] - skipped) > uint64(cut - skipped))
-        rows[left] = spare[right] = rows[uint64(start + i)]
-        left, right = left + (goes_right ^ uint64(1)), right + goes_right
-    for i in range(np.int64(right)):
-        rows[left + uint64(i)] = spare[i]
+    left, right, highest_left = start, 0, uint32(cut - skipped)
+    for block in range(n >> 3):
+        shifted = simd.load(keys, 8 * block, 8) - simd.splat(uint32(skipped), 8)
+        rights = np.int64(simd.mask_bits(shifted > simd.splat(highest_left, 8)))
+        eight = simd.load(rows, start + 8 * block, 8)
+        simd.store(rows, left, compress(eight, rights ^ 255))
+        simd.store(spare, right, compress(eight, rights))
+        left, right = left + 8 - count_ones(rights), right + count_ones(rights)
+    for i in range(n & -8, n):
+        goes_right = uint32(keys[uint64(i)] - skipped) > highest_left
+        rows[uint64(left)] = spare[uint64(right)] = rows[uint64(start + i)]
+        left, right = left + (not goes_right), right + goes_right
+    copy_items(rows, left, spare, 0, right)
     node.middle, node.fraction = left, 0.5 if at < 0 else (at - below) / (above - below)
-    goes_left = missing_left if lowest == MISSING_KEY else 2 * np.int64(right) < n
+    goes_left = missing_left if lowest == MISSING_KEY else 2 * right < n
     node.flags = 0 if goes_left else MISSING_RIGHT
 
 
@@ -169,7 +179,7 @@ def grow(
         search.n_rows, search.lower, search.upper = n, node.lower, node.upper
         if is_classifier:
             is_mixed = summarise_classes(
-                search, node, value, rows, targets, weights, may_split, work.items, work.whole, work.tally
+                search, node, value, rows, targets, weights, may_split, work.items, work.whole, work.tally, work.present
             )
         else:
             needs_items = may_split or medians is not None

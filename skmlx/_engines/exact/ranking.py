@@ -12,8 +12,9 @@ from scipy import sparse
 
 from skmlx._engines.exact.state import COLUMN, MISSING_KEY, Record, Table
 from skmlx._math.keys import HIGHEST, LOWEST, key_of
+from skmlx._runtime import simd
 from skmlx._runtime.intrinsics import leading_zeros
-from skmlx._runtime.jit import Array, helper, inline, kernel
+from skmlx._runtime.jit import Array, helper, kernel
 from skmlx._runtime.threads import run_tasks
 
 MOST_ROWS = 2**30 - 2
@@ -122,40 +123,25 @@ def _number_sorted(ordered: Array, order: Array, starts: Array, targets: Array, 
             keys[uint64(targets[run] + order[uint64(i)])] = key
 
 
-def _in_each_width(dense: Array) -> tuple[Array, ...]:
-    """Views to store keys through. Numba takes a third of a second to compile its own."""
-    return dense, dense.view(np.uint16), dense.view(np.uint32)
-
-
 @helper
-def _store_keys(keys: Array, column: Record, dense: tuple[Array, ...]) -> None:
-    """Store a column's keys at its place, in as few bytes as they need."""
+def _store_keys(keys: Array, column: Record, dense: Array) -> None:
+    """Store a column's keys at its place, in as few bytes as they need. Each overwrites the last one's zeros."""
     top, at = 0, column.dense_at
     for i in range(len(keys)):
         top |= keys[i]
-    column.log_width = log_width = 0 if top < 2**8 else 1 if top < 2**16 else 2
-    if log_width == 0:
-        _copy(keys, dense[0][at:])
-    elif log_width == 1:
-        _copy(keys, dense[1][at >> 1 :])
-    else:
-        _copy(keys, dense[2][at >> 2 :])
-
-
-@inline
-def _copy(keys: Array, out: Array) -> None:
+    column.log_width = log_width = (top >= 2**8) + (top >= 2**16)
     for i in range(len(keys)):
-        out[i] = keys[i]
+        simd.store(dense, at + (i << log_width), simd.reinterpret(simd.load(keys, i, 1), np.uint8))
 
 
 @kernel
-def _store_rows(keys: Array, columns: Array, dense: tuple[Array, ...]) -> None:
+def _store_rows(keys: Array, columns: Array, dense: Array) -> None:
     for j in range(len(keys)):
         _store_keys(keys[j], columns[j], dense)
 
 
 @kernel
-def _store_listed(entries: Array, columns: Array, keys: Array, dense: tuple[Array, ...]) -> None:
+def _store_listed(entries: Array, columns: Array, keys: Array, dense: Array) -> None:
     """Fill in the sparse columns that have a place in `dense`. `keys` is scratch."""
     for j in range(len(columns)):
         column = columns[j]
@@ -189,9 +175,7 @@ def _rank_dense(X: Array, columns: Array, spaced: bool, n_threads: int) -> Table
     def rank(task: int, _: int) -> None:
         some = slice(task * batch, (task + 1) * batch)
         values = np.array(X[:, some].T, np.float64, order="C")
-        _store_rows(
-            _dense_keys(values, columns["n_categories"][some] > 0, spaced), columns[some], _in_each_width(dense)
-        )
+        _store_rows(_dense_keys(values, columns["n_categories"][some] > 0, spaced), columns[some], dense)
 
     run_tasks(rank, -(-n_features // batch), n_threads)
     return Table(columns, dense, np.empty(0, np.uint32))
@@ -235,7 +219,7 @@ def _rank_sparse(X: Any, columns: Array, spaced: bool) -> Table:
     columns["dense_at"] = -1
     columns["dense_at"][full] = 4 * n * np.arange(len(full))
     dense = np.empty(4 * n * len(full), np.uint8)
-    _store_listed(entries, columns, np.empty(n, np.uint32), _in_each_width(dense))
+    _store_listed(entries, columns, np.empty(n, np.uint32), dense)
     return Table(columns, dense, entries.ravel())
 
 

@@ -112,6 +112,7 @@ class Work(NamedTuple):
     marks: Array  # uint8: whether each bin needs a closer look
     whole: Array
     tally: Array  # (n_values, HEAD)
+    present: Array  # uint32 (n_values,): the classes in a node
 
 
 # Rows of `Work.lists`: the keys that were read, the items that they belong to, and a selection from each.

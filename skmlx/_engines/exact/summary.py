@@ -63,6 +63,7 @@ def summarise_classes(
     items: Array,
     whole: Array,
     tally: Array,
+    present: Array,
 ) -> bool:
     """Write `value` and the node's weight and impurity. If it is to be searched, prepare for that and return True."""
     n, n_outputs, is_entropy = len(rows), len(targets), search.criterion == ENTROPY
@@ -77,11 +78,12 @@ def summarise_classes(
         node.weight = (a + c) + (b + d)
     n_present, impurity, squares = 0, 0.0, 0.0
     for k in range(len(value)):
-        mass = (tally[k, 0] + tally[k, 2]) + (tally[k, 1] + tally[k, 3])  # as above, so a lone class's share is 1
-        value[k] = share = max(mass / node.weight, _LEAST_SHARE) if mass > 0 else 0.0
-        if share > 0:
-            impurity += -share * math.log(share) if is_entropy else share * (1.0 - share)
-            n_present, squares = n_present + 1, squares + share * share
+        value[k] = (tally[k, 0] + tally[k, 2]) + (tally[k, 1] + tally[k, 3])  # as above, so a lone class's share is 1
+        present[uint64(n_present)], n_present = k, n_present + (value[k] > 0)
+    for place in range(n_present):
+        value[present[place]] = share = max(value[present[place]] / node.weight, _LEAST_SHARE)
+        impurity += -share * math.log(share) if is_entropy else share * (1.0 - share)
+        squares += share * share
     node.impurity = impurity / n_outputs / (_LN2 if is_entropy else 1.0) + 0.0
     if n_present == n_outputs or not may_split:
         return False
@@ -91,13 +93,12 @@ def summarise_classes(
     is_binary = n_present == 2
     _open_lanes(search, whole, n_outputs, 1 if is_binary else n_present)
     search.weight_scale = scale = _scale_for(node.weight)
-    stride, steepest, place = search.stride, 0.0, 0.0
-    for k in range(len(value)):
-        if value[k] > 0:
-            distance = 1.0 / value[k] - 1.0 if is_entropy else 1.0 - 2.0 * value[k] + min(squares, 1.0)
-            distance = math.sqrt(distance + 1e-15)
-            tally[k, COUNT], tally[k, WEIGHT], tally[k, REACH], tally[k, SUM] = 0.0, 1.0, distance, place
-            steepest, place = max(steepest, distance), place + 1.0
+    stride, steepest = search.stride, 0.0
+    for place in range(n_present):
+        own, share = tally[present[place]], value[present[place]]
+        distance = math.sqrt((1.0 / share - 1.0 if is_entropy else 1.0 - 2.0 * share + min(squares, 1.0)) + 1e-15)
+        own[COUNT], own[WEIGHT], own[REACH], own[SUM] = 0.0, 1.0, distance, place
+        steepest = max(steepest, distance)
     sums, one_row = simd.splat(0.0, 4), simd.load(_ONE_ROW, 0, 4)
     for i in range(n):
         weight, k = _whole_weight(weights[rows[i]] * scale), int(targets[0, rows[i]])

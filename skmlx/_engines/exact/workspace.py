@@ -72,6 +72,7 @@ class Workspace:
             marks=np.empty(MARKS_SIZE, np.uint8),
             whole=np.empty((3, width)),
             tally=np.empty((n_values, HEAD)),
+            present=np.empty(n_values, np.uint32),
         )
         self.nodes, self.values, self.bits = np.empty(1024, NODE), np.empty((1024, n_values)), np.empty(0, np.uint32)
 
