@@ -114,7 +114,7 @@ class Predictor:
 
     def _tiles(self, rows: Any, n_rows: int) -> Scratch:
         n_tiles = -(-n_rows // LANES)
-        tiles = np.zeros((n_tiles, self._layout.tile_size), np.int64)
+        tiles = (np.zeros if isinstance(rows, Csr) else np.empty)((n_tiles, self._layout.tile_size), np.int64)
         if self._blank and isinstance(rows, Csr):
             tiles[:, : self._layout.second_copy], tiles[:, self._layout.second_copy :] = LOWEST, HIGHEST
         return tiles, np.empty(LANES * n_tiles, np.int64)

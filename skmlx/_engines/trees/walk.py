@@ -3,6 +3,7 @@
 import numpy as np
 from numba import uint32, uint64
 
+from skmlx._engines.trees.crown import CROWN_LEVELS, below_crown, crown_of
 from skmlx._engines.trees.layout import CATEGORY_SPLIT, LANES
 from skmlx._math.elementary import float_from
 from skmlx._runtime import simd
@@ -31,6 +32,11 @@ def _step(nodes: Array, bits: Array | None, tiles: Array, mask: int, origin: int
     if is_large:  # fetch both children while the key decides between them
         prefetch(nodes, np.int64(link >> uint64(32)))
     return child_for(bits, bound, link, tiles[uint64(origin) + (link & uint64(mask))])
+
+
+@inline
+def _lanes_of(at: Array) -> Lanes:
+    return at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7]
 
 
 @inline
@@ -116,11 +122,15 @@ def walk_trees(
         size = min(block, n_rows - start)
         for tree in range(first_tree, stop_tree):
             root, n_steps, is_uneven = plans[tree, 0], plans[tree, 1], plans[tree, 2]
+            crown, level = crown_of(nodes, mask, root), CROWN_LEVELS if bits is None else 0
             for i in range(size + LANES - 1 >> 3):
                 tile, at = tiles[uint64((start >> 3) + i)], (root, root, root, root, root, root, root, root)
                 for line in range(n_prefetched):
                     prefetch_once(tile, len(tile) + LANES * line)
-                at = _march(nodes, bits, tile, mask, 1, at, min(n_steps, _CACHED_LEVELS), False)
+                if bits is None:
+                    simd.store(reached, LANES * i, below_crown(tile, crown))
+                    at = _lanes_of(reached[LANES * i :])
+                at = _march(nodes, bits, tile, mask, 1, at, min(n_steps, _CACHED_LEVELS) - level, False)
                 if n_steps > _CACHED_LEVELS:
                     at = _march(nodes, bits, tile, mask, 1, at, n_steps - _CACHED_LEVELS, True)
                 if is_uneven:
@@ -153,8 +163,7 @@ def walk_few_rows(
         for tree in range(first_tree, stop_tree, LANES):
             for lane in range(LANES):
                 reached[lane] = plans[min(tree + lane, last), 0]
-            r = reached
-            at = _finish(nodes, bits, tiles[0, row:], mask, 0, (r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7]))
+            at = _finish(nodes, bits, tiles[0, row:], mask, 0, _lanes_of(reached))
             for lane in range(LANES):
                 reached[lane] = at[lane]
             for lane in range(min(LANES, stop_tree - tree)):
