@@ -16,7 +16,7 @@ def exercise() -> None:
                 for model in (LinearRegression(), Lasso(0.01), SGDRegressor(), LinearSVC(), LogisticRegression()):
                     model.fit(X, y).predict(X)
                 SGDClassifier(max_iter=1).fit(X, y)
-                LogisticRegression().fit(X, y > 0)
+                LogisticRegression().fit(X, y > 0).predict_proba(X)
                 LinearSVC(multi_class="crammer_singer", max_iter=2).fit(X, y)
         Lasso(0.01).fit(by_column := np.asfortranarray(narrow, dtype), narrow[:, 0]).predict(by_column)
         large = sparse.csr_array(np.ones((2**16, 66), dtype))  # for which a second thread fetches the rows

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, compute_class_weight
 from sklearn.utils.validation import check_is_fitted
@@ -17,7 +17,7 @@ from skmlx._base.ranges import finite_result
 from skmlx._base.sklearn_private import StrOptions
 from skmlx._base.sparse_output import csr_type
 from skmlx._engines.linear.design import Design, NonFiniteError
-from skmlx._engines.linear.prediction import dense_scores, sparse_products
+from skmlx._engines.linear.prediction import best_classes, dense_scores, has_kernel, sparse_products
 from skmlx._engines.linear.remote_design import design_of
 from skmlx._runtime.jit import Array
 from skmlx._runtime.remote import each, is_sparse, total
@@ -28,7 +28,7 @@ RANDOM_STATE = ["random_state", np.random.Generator]
 
 _SMALL_MATRIX = 2**16  # entries
 _SMALL_BATCH = 2**18  # entries: below this, a product is not worth sharing out
-_SMALL_SINGLE_BATCH = 2**15  # and below this, one with a single output is not worth a kernel
+_SMALL_FOR_KERNEL = 2**15  # and below this, it is not worth a kernel
 _CSR_TYPES = (sparse.csr_array, sparse.csr_matrix)
 
 
@@ -79,15 +79,15 @@ class BaseLinear(Estimator):
         coef, is_dense = self.coef_, type(X) is np.ndarray
         if coef.shape[-1] != X.shape[1]:
             raise ValueError(f"X has {X.shape[1]} features, but coef_ has shape {coef.shape}.")
-        is_single = is_dense and X.flags.forc and coef.size == X.shape[1]
-        is_small = X.size < (_SMALL_SINGLE_BATCH if is_single else _SMALL_BATCH)
+        is_compiled = is_dense and X.size >= _SMALL_FOR_KERNEL and has_kernel(X, coef.size // X.shape[1])
+        is_small = X.size < _SMALL_BATCH and not is_compiled
         if is_small or sparse.issparse(coef) or not (is_dense or X.format == "csr"):
             if not np.isfinite(X if is_dense else X.data).all():
                 self._require_finite(X)
             scores = X @ coef.T
             return finite_result(self, (scores.toarray() if sparse.issparse(scores) else scores) + self.intercept_)
-        if is_single:
-            scores = dense_scores(X, self._stacked_coef().ravel(), self.n_jobs)
+        if is_compiled:
+            scores = dense_scores(X, self._stacked_coef(), self.n_jobs)
         else:
             scores = Design(X, thread_count(self.n_jobs)).scores(self._stacked_coef())
             if is_dense and not np.atleast_2d(coef).any(axis=0).all():  # BLAS may skip a zero coefficient
@@ -170,27 +170,12 @@ class BaseLinearClassifier(ClassifierMixin, BaseLinear):
 
     def predict(self, X: Any) -> Array:
         """The class of each row."""
-        scores = self.decision_function(X)
-        return self.classes_.take((scores > 0).view(np.uint8) if scores.ndim == 1 else scores.argmax(axis=1))
+        return self.classes_.take(best_classes(self.decision_function(X), self.n_jobs))
 
 
 def require_two_classes(classes: Array) -> None:
     if len(classes) < 2:
         raise ValueError(f"A classifier needs at least 2 classes, but y has only one class: {classes.tolist()}.")
-
-
-def softmax_probabilities(scores: Array) -> Array:
-    """From `decision_function`. A single score stands for the log-odds of the second class."""
-    if scores.ndim == 1:
-        return special.expit(np.multiply.outer(scores, np.array([-1, 1], scores.dtype)))
-    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return np.divide(odds, odds.sum(axis=1, keepdims=True), out=odds)
-
-
-def log_softmax_probabilities(scores: Array) -> Array:
-    if scores.ndim == 1:
-        return special.log_expit(np.multiply.outer(scores, np.array([-1, 1], scores.dtype)))
-    return special.log_softmax(scores, axis=1)
 
 
 class SparseCoefMixin:

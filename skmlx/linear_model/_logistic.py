@@ -15,6 +15,7 @@ from skmlx._base.progress import progress
 from skmlx._base.sharing import PathLostError, Sharing, SharingMixin
 from skmlx._base.sklearn_private import Hidden, Interval, StrOptions, fit_context
 from skmlx._engines.linear.objective import Objective
+from skmlx._engines.linear.prediction import log_softmax_probabilities, softmax_probabilities
 from skmlx._engines.linear.proximal_newton import ProximalNewton
 from skmlx._engines.linear.quasi_newton import QuasiNewton
 from skmlx._engines.linear.rotation import Rotation, columns_to_rotate, is_stiff
@@ -28,8 +29,6 @@ from skmlx.linear_model._base import (
     BaseLinear,
     BaseLinearClassifier,
     SparseCoefMixin,
-    log_softmax_probabilities,
-    softmax_probabilities,
     split_coef,
 )
 
@@ -200,7 +199,7 @@ class LogisticRegression(SharingMixin, SparseCoefMixin, BaseLinearClassifier):
 
     def predict_proba(self, X: Any) -> Array:
         """The probabilities (n_samples, n_classes), in the order of `classes_`."""
-        return softmax_probabilities(self.decision_function(X))
+        return softmax_probabilities(self.decision_function(X), self.n_jobs)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithms of the probabilities, which stay finite where those underflow."""

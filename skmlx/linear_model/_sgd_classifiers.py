@@ -12,6 +12,7 @@ from skmlx._base.inputs import check_target, check_weights
 from skmlx._base.sklearn_private import StrOptions, fit_context
 from skmlx._engines.linear.design import Design
 from skmlx._engines.linear.origin import positions_of
+from skmlx._engines.linear.prediction import log_softmax_probabilities, softmax_probabilities
 from skmlx._engines.linear.sgd import Examples
 from skmlx._math import losses
 from skmlx._math.losses import Loss
@@ -19,9 +20,7 @@ from skmlx._runtime.jit import Array
 from skmlx.linear_model._base import (
     CLASS_WEIGHT,
     BaseLinearClassifier,
-    log_softmax_probabilities,
     require_two_classes,
-    softmax_probabilities,
     split_coef,
 )
 from skmlx.linear_model._sgd import REGRESSION_LOSSES, STEP_CONSTRAINTS, BaseSGD, weighted_rows
@@ -195,7 +194,7 @@ class SGDClassifier(BaseSGDClassifier):
     def predict_proba(self, X: Any) -> Array:
         """The probabilities (n_samples, n_classes). Those of separate models are scaled to sum to one."""
         if self.loss != "modified_huber":
-            return softmax_probabilities(self._logits(X))
+            return softmax_probabilities(self._logits(X), self.n_jobs)
         scores = self.decision_function(X)
         shares = 1 + (np.column_stack([-scores, scores]) if scores.ndim == 1 else scores).clip(-1, 1)
         shares[~shares.any(axis=1)] = 1

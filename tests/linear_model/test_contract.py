@@ -8,7 +8,7 @@ import pytest
 import sklearn.linear_model
 import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, special
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
@@ -138,4 +138,18 @@ def test_a_zero_coefficient_hides_no_bad_entry(rng, order):
     assert_allclose(model.predict(X), X @ model.coef_ + model.intercept_, atol=1e-12)
     X[-1, np.flatnonzero(model.coef_ == 0)[0]] = np.inf
     with pytest.raises(ValueError, match="infinity"):
+        model.predict(X)
+
+
+@pytest.mark.parametrize("n_classes", [2, 5, 20])
+@pytest.mark.parametrize("layout", [np.array, np.asfortranarray, np.float32, lambda X: X[::-1]])
+def test_large_batches_agree_with_numpy(rng, n_classes, layout):
+    model = linear_model.LogisticRegression().fit(rng.normal(size=(200, 9)), np.arange(200) % n_classes)
+    X = layout(30 * rng.normal(size=(40_001, 9)))
+    scores = X @ model.coef_.T + model.intercept_
+    scores = np.c_[0 * scores, scores] if n_classes == 2 else scores
+    assert_array_equal(model.predict(X), scores.argmax(axis=1))
+    assert_allclose(model.predict_proba(X), special.softmax(scores, axis=1), rtol=1e-11)
+    X[-1, -1] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
         model.predict(X)

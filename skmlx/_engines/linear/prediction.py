@@ -3,8 +3,12 @@
 from typing import Any
 
 import numpy as np
+from scipy import special
 
+from skmlx._engines.bayes.posterior import Posterior
 from skmlx._engines.linear.products import times_vector
+from skmlx._engines.thin.affine import Affine, tiles
+from skmlx._math.elementary import exp
 from skmlx._math.rows import Csr
 from skmlx._math.single_rows import row_dot
 from skmlx._runtime.jit import Array, kernel, readonly
@@ -12,6 +16,9 @@ from skmlx._runtime.threads import run_chunks, thread_count
 
 _TASK_ENTRIES = 2**18
 _INDEX_TYPES, _VALUE_TYPES = {np.dtype("i4"), np.dtype("i8")}, {np.dtype("f4"), np.dtype("f8")}
+_TASK_SCORES = 2**16
+_FEW_CLASSES, _MANY_ROWS = 16, 2000  # NumPy's argmax is slow on short rows
+_FEW_SCORES = 256
 _STRIP = 1024  # rows, whose scores stay in the first cache
 
 
@@ -46,6 +53,15 @@ def _times_columns(columns: Array, coef: Array, out: Array, start: int, stop: in
                 scores[i] += factor * column[i]
 
 
+@kernel
+def _write_chances(log_odds: Array, out: Array) -> None:
+    """Write the probabilities (n_rows, 2) of the two classes. The lesser keeps its digits."""
+    for i in range(len(out)):
+        odds = exp(-abs(np.float64(log_odds[i])))
+        greater, is_second = 1.0 / (1.0 + odds), log_odds[i] > 0
+        out[i, 0], out[i, 1] = greater * (odds if is_second else 1.0), greater * (1.0 if is_second else odds)
+
+
 def _share_out(task: Any, n_rows: int, n_entries: int, n_jobs: int | None, *args: Any) -> list[Any]:
     if n_entries < _TASK_ENTRIES:
         return [task(*args, 0, n_rows)]
@@ -73,11 +89,53 @@ def sparse_products(X: Any, coef: Array, n_jobs: int | None) -> Array | None:
     return (out if coef.ndim == 2 else out[:, 0]) if is_sound else None
 
 
+def has_kernel(X: Array, n_outputs: int) -> bool:
+    """Whether `dense_scores` takes these rows."""
+    return X.flags.forc if n_outputs == 1 else tiles(len(X), X.shape[1], n_outputs, np.dtype(float))
+
+
 def dense_scores(X: Array, coef: Array, n_jobs: int | None) -> Array:
-    """For contiguous X of either order, and one output. The last of `coef` is the intercept."""
-    out, rows = np.empty(len(X)), readonly(X)
+    """`[X, 1] @ coef`, in float64."""
+    out = np.empty((len(X), coef.shape[1]))
+    if coef.shape[1] > 1:
+        times = Affine(coef[:-1], coef[-1], coef.dtype, len(X))
+        _share_out(lambda start, stop: times(X[start:stop], out[start:stop]), len(X), X.size + out.size, n_jobs)
+        return out
+    scores, rows, coef = out.ravel(), readonly(X), coef.ravel()
     if X.flags.c_contiguous:
-        _share_out(lambda start, stop: times_vector(rows, start, coef, out[start:stop]), len(X), X.size, n_jobs)
+        _share_out(lambda start, stop: times_vector(rows, start, coef, scores[start:stop]), len(X), X.size, n_jobs)
     else:
-        _share_out(_times_columns, len(X), X.size, n_jobs, rows.T, coef, out)
+        _share_out(_times_columns, len(X), X.size, n_jobs, rows.T, coef, scores)
     return out
+
+
+def _posterior(scores: Array, n_jobs: int | None) -> Posterior:
+    def joint(start: int, stop: int) -> Array:
+        return np.array(scores[start:stop].T, np.float64, order="C")
+
+    (n_rows, n_classes), n_threads = scores.shape, thread_count(n_jobs) if scores.size > _TASK_SCORES else 1
+    return Posterior(joint, n_rows, n_classes, max(64, _TASK_SCORES // 2 // n_classes), n_threads)
+
+
+def best_classes(scores: Array, n_jobs: int | None) -> Array:
+    """Here and below, a single score for each row stands for the log-odds of the second class."""
+    if scores.ndim == 1:
+        return (scores > 0).view(np.uint8)
+    is_thin = len(scores) >= _MANY_ROWS and scores.shape[1] <= _FEW_CLASSES
+    return _posterior(scores, n_jobs).labels() if is_thin else scores.argmax(axis=1)
+
+
+def softmax_probabilities(scores: Array, n_jobs: int | None) -> Array:
+    if scores.ndim == 1:
+        _write_chances(np.ascontiguousarray(scores), out := np.empty((len(scores), 2), scores.dtype))
+        return out
+    if scores.size > _FEW_SCORES:
+        return _posterior(scores, n_jobs).probabilities(scores.dtype)
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return np.divide(odds, odds.sum(axis=1, keepdims=True), out=odds)
+
+
+def log_softmax_probabilities(scores: Array) -> Array:
+    if scores.ndim == 1:
+        return special.log_expit(np.multiply.outer(scores, np.array([-1, 1], scores.dtype)))
+    return special.log_softmax(scores, axis=1)

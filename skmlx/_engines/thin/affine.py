@@ -11,13 +11,18 @@ _MOST_BYTES = 2**15  # the matrix must stay in the first cache
 _FEWEST_ROWS = 64  # that repay padding it
 
 
+def tiles(n_rows: int, depth: int, width: int, dtype: np.dtype) -> bool:
+    """Whether `Affine` multiplies by a matrix (depth, width) in registers, and so without BLAS."""
+    return n_rows >= _FEWEST_ROWS and width > 1 and depth * padded(width, WIDTH) * dtype.itemsize <= _MOST_BYTES
+
+
 class Affine:
     """`X @ matrix + shift`, but not below `floor`, in `dtype`; for about `n_rows` rows, which may come in runs."""
 
     def __init__(self, matrix: Array, shift: Array, dtype: np.dtype, n_rows: int, floor: float = -np.inf) -> None:
         (d, k), self._padded, self._floor = matrix.shape, None, floor
         self._matrix, self._shift = np.asarray(matrix, dtype), np.array(shift, dtype).reshape(k)
-        if n_rows >= _FEWEST_ROWS and k > 1 and d * padded(k, WIDTH) * dtype.itemsize <= _MOST_BYTES:
+        if tiles(n_rows, d, k, dtype):
             self._padded = np.zeros((d + 1, padded(k, WIDTH)), dtype)
             self._padded[:d, :k], self._padded[d, :k] = matrix, shift
 
