@@ -147,7 +147,9 @@ class BaseForest(BaseTreeEnsemble):
         new_grower = self._growers(
             X, self.criterion, self.estimator_.splitter, self._value_counts(), self._sample_weight
         )
-        nursery = Nursery(new_grower, self._weigher(targets), targets, thread_count(self.n_jobs))
+        nursery = Nursery(
+            new_grower, self._weigher(targets), targets, self._count_features(), thread_count(self.n_jobs)
+        )
 
         def fitted() -> dict[str, Any]:
             return extended(groves, seeds)

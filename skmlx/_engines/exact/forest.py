@@ -15,7 +15,7 @@ from skmlx._runtime.jit import Array, kernel, readonly
 from skmlx._runtime.threads import run_tasks
 
 _ROWS_A_HARVEST, _TREES_A_HARVEST = 2**13, 25
-_ROWS_A_THREAD = 2**10  # of all its trees
+_KEYS_A_THREAD, _KEYS_A_ROW = 2**15, 4  # at the roots of its trees; a row itself costs as much as a few keys
 _LEAVES_A_BATCH = 2**21
 
 
@@ -23,10 +23,16 @@ class Nursery:
     """Grows trees on several threads. `weigh(seeds)` gives the row weights of each seed's tree."""
 
     def __init__(
-        self, new_grower: Callable[[], Grower], weigh: Callable[[Array], Array], targets: Array, n_threads: int
+        self,
+        new_grower: Callable[[], Grower],
+        weigh: Callable[[Array], Array],
+        targets: Array,
+        max_features: int,
+        n_threads: int,
     ) -> None:
         self._new_grower, self._weigh, self._targets, self._n_threads = new_grower, weigh, targets, n_threads
         self._growers: dict[int, Grower] = {}
+        self._keys_a_tree = targets.shape[1] * (_KEYS_A_ROW + max_features)
         self._largest_batch = min(1 + _ROWS_A_HARVEST // targets.shape[1], _TREES_A_HARVEST)
 
     @property
@@ -36,7 +42,7 @@ class Nursery:
 
     def grow(self, seeds: Array) -> list[Grove]:
         n_trees = len(seeds)
-        n_threads = min(self._n_threads, 1 + n_trees * self._targets.shape[1] // _ROWS_A_THREAD)
+        n_threads = min(self._n_threads, 1 + n_trees * self._keys_a_tree // _KEYS_A_THREAD)
         n_batches = min(n_threads * -(-n_trees // (n_threads * self._largest_batch)), n_trees)
 
         def task(index: int, worker: int) -> Grove:

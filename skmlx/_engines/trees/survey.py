@@ -31,7 +31,7 @@ from skmlx._runtime.jit import Array, inline, kernel
 from skmlx._runtime.remote import each, is_sparse, merged, total, unpacked
 from skmlx._runtime.threads import run_tasks
 
-_VALUES_A_TASK, _NODES_WORTH_SIFTING = 2**17, 2**16
+_VALUES_A_TASK, _NODES_WORTH_SIFTING, _CACHED_NODES = 2**17, 2**13, 2**16
 _TORN = CELL_LEFT | CELL_RIGHT
 
 
@@ -184,9 +184,10 @@ class _Sample:
 
 def _occupied_splits(store: TreeStore, sample: _Sample) -> Array:
     """The numeric splits, less most of those whose cell is empty if a forest has so many that this pays."""
-    if len(store.feature) < max(sample.n_values // 16, _NODES_WORTH_SIFTING):
+    n_nodes = len(store.feature)
+    if n_nodes < _NODES_WORTH_SIFTING + sample.n_values // (2 if n_nodes < _CACHED_NODES else 16):
         return is_numeric_split(store).nonzero()[0]
-    sieve, found = np.zeros(_power_above(2 * sample.n_values), np.uint8), np.empty(len(store.feature) + 1, np.int64)
+    sieve, found = np.zeros(_power_above(2 * sample.n_values), np.uint8), np.empty(n_nodes + 1, np.int64)
     sample.visit(lambda block, *_: _admit_values(block, sieve))
     if sparse.issparse(sample.X):  # for the absent entries
         _admit_values(as_rows(np.zeros((1, sample.X.shape[1]))), sieve)
