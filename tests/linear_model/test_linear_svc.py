@@ -6,6 +6,8 @@ from sklearn import svm as peer
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 
+from skmlx._engines.linear.design import Design
+from skmlx._engines.linear.rotation import columns_to_rotate
 from skmlx.svm import LinearSVC
 from tests.reference.linear import class_data, svm_objective
 
@@ -62,6 +64,21 @@ def test_timestamps_reach_the_optimum(rng, params, shape):
     ):
         found, limit = (svm_objective(LinearSVC(**params, random_state=0).fit(Z, y), Z, y) for Z in (far, near))
         assert found == pytest.approx(limit, rel=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(900, 1800), (1500, 400)])
+def test_text_is_not_turned_into_a_dense_matrix(rng, shape):
+    words, times = sparse.random(*shape, density=5e-3, format="csr", rng=rng), 1.7e9 + 1e7 * rng.random((shape[0], 1))
+    for X, expected in ((words, []), (sparse.hstack([times, words], "csr"), [0])):
+        assert columns_to_rotate(Design(X, 1), np.ones(shape[0])).tolist() == expected
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_a_long_intercept_column_does_not_slow_the_dual(rng, loss):
+    X, y = sparse.random(300, 2000, density=0.005, format="csr", rng=rng) / 2, 1 * (rng.random(300) < 0.2)
+    ours = LinearSVC(loss=loss, intercept_scaling=10, max_iter=100, random_state=0).fit(X, y)
+    best = peer.LinearSVC(loss=loss, intercept_scaling=10, tol=1e-7, max_iter=100_000).fit(X, y)
+    assert svm_objective(ours, X, y) == pytest.approx(svm_objective(best, X, y), rel=1e-5)
 
 
 def test_the_joint_machine_needs_no_scaling():

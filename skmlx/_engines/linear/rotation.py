@@ -16,6 +16,7 @@ from skmlx._runtime.remote import collect, each, gather, rows_at
 
 _STIFF = 1e6  # an entry, at a cost of one, from which the penalty starts to drown in the loss's rounding
 _WIDEST, _MOST_FILLED = 2000, 2**24
+_SPARSEST, _WIDEST_SPARSE = 0.1, 200
 _ROWS_PER_AXIS = 4
 _SWAMPING = 1e3
 
@@ -42,12 +43,14 @@ def swamping_columns(squares: Array, n_rows: int) -> Array:
 
 
 def columns_to_rotate(design: Design, weights: Array) -> Array:
-    """All of them, if that is affordable."""
+    """All of them, if that is affordable. Text must stay sparse, or a fit of milliseconds would take minutes."""
     room = max(4 * design.n_entries, _MOST_FILLED) // design.n_rows
-    if design.gram_order <= _WIDEST and design.n_columns <= room:
+    widest = _WIDEST if _SPARSEST * design.n_rows * design.n_columns <= design.n_entries else _WIDEST_SPARSE
+    if design.gram_order <= widest and design.n_columns <= room:
         return np.arange(design.n_columns)
     mean, squares = design.column_moments(each(np.expand_dims, weights, 1))
-    return _dominant_columns((squares + weights.sum() * mean**2)[:, 0], min(room, _WIDEST), 1.0)
+    squares = (squares + weights.sum() * mean**2)[:, 0]
+    return _dominant_columns(squares, min(room, _WIDEST, (int(np.count_nonzero(squares)) + 1) // 2), 1.0)
 
 
 def _principal_axes(block: Array, constant: float) -> Array:
