@@ -170,7 +170,8 @@ class BaseLinearClassifier(ClassifierMixin, BaseLinear):
 
     def predict(self, X: Any) -> Array:
         """The class of each row."""
-        return self.classes_.take(best_classes(self.decision_function(X), self.n_jobs))
+        numbers = best_classes(self.decision_function(X), self.n_jobs)  # which checks that there was a fit
+        return self.classes_.take(numbers)
 
 
 def require_two_classes(classes: Array) -> None:
