@@ -76,12 +76,23 @@ def _names(levels: Array) -> Array:
     return np.array([str(item) for item in items], object)
 
 
-def _look_up(names: Array, known: Array) -> Array:
+def _as_text(levels: Array) -> Array:
+    """The names that numbers have in a column with text. Beside only 2.5, the name of 1 would be 1.0."""
+    return levels.astype(str).astype(object)
+
+
+def _present(levels: Array, codes: Array) -> Array:
+    is_present = np.zeros(len(levels) + 1, bool)
+    is_present[codes] = True
+    return levels[is_present[:-1]]
+
+
+def _look_up(levels: Array, names: Array, known: Array) -> Array:
     """The place of each name among the known ones, or NaN."""
     if (names.dtype == object) != (known.dtype == object):  # a column of mixed types has numbers among its text
         if names.dtype == object:
             return np.full(len(names), np.nan)
-        names = names.astype(str).astype(object)
+        names = _as_text(levels)
     elif names.dtype.kind == known.dtype.kind == "f":  # 0.1 is 0.1 at either precision
         narrower = min(names.dtype, known.dtype, key=lambda dtype: dtype.itemsize)
         names, known = names.astype(narrower), known.astype(narrower)
@@ -94,12 +105,10 @@ def _encode(column: Any, known: Array | None) -> tuple[Array, Array]:
     levels, codes = column.levels_and_codes()
     names = _names(levels)
     if known is None:
-        present = np.zeros(len(names) + 1, bool)
-        present[codes] = True
-        known = np.unique(names[present[:-1]])
+        known = np.unique(_present(names, codes))
     if not len(known):
         return np.full(len(codes), np.nan), known
-    places = _look_up(names, known)
+    places = _look_up(levels, names, known)
     if (names.dtype == object) != (known.dtype == object) and np.isnan(places).all() and (codes >= 0).any():
         raise ValueError(
             f"The categories of column {column.name!r} were like {known.item(0)!r} in fit, and are now like "
@@ -192,15 +201,17 @@ def _encode_table(columns: list[Any], n_rows: int, marked: Any, known: list[Any]
     return matrix, categories
 
 
-def _categories_present(columns: list[Any], marked: Array) -> list[Array]:
-    return [_encode(column, None)[1] for column in itertools.compress(columns, marked)]
+def _categories_present(columns: list[Any], marked: Array) -> list[tuple[Array, Array]]:
+    """Their levels, and their names."""
+    found = (column.levels_and_codes() for column in itertools.compress(columns, marked))
+    return [(_present(levels, codes), _present(_names(levels), codes)) for levels, codes in found]
 
 
-def _united(pieces: tuple[Array, ...]) -> Array:
-    filled = [known for known in pieces if len(known)] or pieces
-    if any(known.dtype == object for known in filled):  # as for one column that has numbers among its text
-        filled = [known if known.dtype == object else known.astype(str).astype(object) for known in filled]
-    return np.unique(np.concatenate(filled))
+def _united(pieces: tuple[tuple[Array, Array], ...]) -> Array:
+    filled = [(levels, names) for levels, names in pieces if len(names)] or pieces
+    has_text = any(names.dtype == object for _, names in filled)
+    parts = [_as_text(levels) if has_text and names.dtype != object else names for levels, names in filled]
+    return np.unique(np.concatenate(parts))
 
 
 def fit_table(estimator: Any, X: Any, categorical_features: Any, **checks: Any) -> tuple[Any, Categories]:

@@ -59,7 +59,9 @@ class PandasColumn:
         """Distinct values in any order, and each row's index into them; -1 where it is missing."""
         if self.is_category:
             levels, codes = self._values.categories, self._values.codes
-            if levels.dtype.kind == "O" and len(levels) > 16 * len(codes):  # a few rows need not convert them all
+            if (
+                len(levels) > 16 * len(codes) and levels.inferred_type == "string"
+            ):  # a few rows need not convert them all
                 return numbered(None if code < 0 else levels[code] for code in codes.tolist())
             return levels.to_numpy(), codes
         if self._factorized is None:

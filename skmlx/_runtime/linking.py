@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -45,6 +46,12 @@ def _link_only(template: Any) -> Any:
     return functools.partial(numba.jit, pipeline_class=_LinkOnlyCompiler)
 
 
+def _in_this_thread(shortcut: Any, otherwise: Any) -> Any:
+    """Some of Numba runs outside the compiler's lock, as when another thread defines a `@stencil`."""
+    thread = threading.get_ident()
+    return lambda *args, **kwargs: (shortcut if threading.get_ident() == thread else otherwise)(*args, **kwargs)
+
+
 @contextlib.contextmanager
 def _shortcuts() -> Iterator[None]:
     """In force only while a kernel holds Numba's compiler lock, so other libraries compile as they always do."""
@@ -54,8 +61,8 @@ def _shortcuts() -> Iterator[None]:
             (PostProcessor, "run", _trace_lifetimes_if_needed),
             (_OverloadFunctionTemplate, "_get_jit_decorator", _link_only),
         ]:
-            undo.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, shortcut)
+            undo.callback(setattr, owner, name, before := getattr(owner, name))
+            setattr(owner, name, _in_this_thread(shortcut, before))
         if gc.isenabled():  # it would spend a tenth of the time going over the compiler's live objects
             undo.callback(gc.enable)
             gc.disable()

@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
+from skmlx._base import categories
 from skmlx._base.categories import check_table, fit_table
 from skmlx._base.estimator import Estimator
+from skmlx._base.frames import frame_columns
 from skmlx._base.inputs import check_features, check_target, check_weights, encode_labels
 from skmlx._base.memory import require_memory
 
@@ -157,6 +159,17 @@ def test_categories_match_whatever_the_batch_or_the_precision():
     assert reader.categories_[0].nbytes < 100
     tenths = np.array([[0.1], [0.2]])
     assert Reader().fit(tenths, [0]).read(tenths.astype(np.float32)).tolist() == [[0], [1]]
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_numbers_among_text_keep_their_categories_in_a_batch_without_the_text(dtype):
+    X = pd.DataFrame({"size": pd.Series([1, 2.5, *(f"x{i}" for i in range(50)), 7], dtype=dtype)})
+    reader = Reader().fit(X[:-1], [0])
+    assert reader.read(X[:2]).tolist() == [[0], [1]]
+    if dtype == "category":  # its type shows that it has not changed, so 7 is merely unseen
+        assert np.isnan(reader.read(X[-1:]))
+    pieces = [categories._categories_present(frame_columns(piece), [True])[0] for piece in (X[:2], X[2:3])]
+    assert categories._united(pieces).tolist() == ["1", "2.5", "x0"]  # as on a cluster
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_pandas])

@@ -65,7 +65,7 @@ def test_counts_equal_scikit_learns(params, texts, sizes):
 
 
 COMPILED = [r"[a-z']+", r"(?u)\b[^\d\W][^\d\W]+\b", r"\w+|[^\w\s]", r"\b(a\w*)\b", r"(?i)[aж]{2,3}", r"(?a)\b.\w+?\B"]
-INTERPRETED = [r"^a+", r"(a)+", r"a(?=b)", r"(?:a*)+b", r"(?i:a)b", r"a{300}|b", r"[ab]*a[ab]{12}"]
+INTERPRETED = [r"^a+", r"(a)+", r"(a){0}b", r"a(?=b)", r"(?:a*)+b", r"(?i:a)b", r"a{300}|b", r"[ab]*a[ab]{12}"]
 
 
 @pytest.mark.parametrize("pattern", COMPILED + INTERPRETED)

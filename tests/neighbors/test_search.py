@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances, nan_euclidean_distances
 
-from skmlx._engines.distances import choice, codes
+from skmlx._engines.distances import choice, codes, tree_search
 from skmlx._engines.distances.index import BruteIndex
 from skmlx._engines.distances.metrics import EUCLIDEAN
 from skmlx._engines.distances.screened import ScreenedIndex
@@ -168,6 +168,15 @@ def test_one_query_is_answered_as_in_a_batch(parameters, rng):
     assert_array_equal(np.concatenate(singly, axis=1), model.kneighbors(queries, 9))
     with pytest.raises(ValueError, match="NaN"):
         model.kneighbors(np.array([[0, np.nan]]))
+
+
+def test_a_first_query_that_is_read_only_needs_no_other_kernel(rng, monkeypatch):
+    X, searches = rng.random((100, 2)), []
+    for query in (X[:1], np.broadcast_to(X[0], (1, 2))):
+        monkeypatch.setattr(tree_search, "_searches", {})
+        assert fitted("kd_tree", X).kneighbors(query)[1][0, 0] == 0
+        searches.append(tree_search._searches)
+    assert searches[0] == searches[1]
 
 
 def test_a_tree_of_duplicates_is_not_searched_in_full():

@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
@@ -21,6 +22,22 @@ def test_a_failed_compilation_leaves_numba_as_it_was():
     with pytest.raises(TypingError):
         compiled(lambda x: x.nothing, _nrt=False)(1)
     assert (numba.types.Function.get_call_type, PostProcessor.run, gc.isenabled()) == before
+
+
+def test_another_thread_defines_a_stencil_while_a_kernel_compiles():
+    stencils = []
+
+    def meanwhile():
+        pass
+
+    @numba.extending.overload(meanwhile)
+    def define_stencil():
+        with ThreadPoolExecutor() as pool:
+            stencils.append(pool.submit(numba.stencil, lambda x: x[0] + x[1]).result())
+        return lambda: None
+
+    compiled(lambda: meanwhile(), _nrt=False)()
+    assert stencils[0](np.arange(4)).tolist() == [1, 3, 5, 0]
 
 
 def test_a_kernel_that_allocates_lets_go_of_its_arrays():

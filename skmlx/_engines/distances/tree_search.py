@@ -144,10 +144,10 @@ class TreeIndex(Index):
         size = _MAX_DEPTH + (HEAP_LANES if 1 < k < HEAP_LANES else k)  # its length shows the kind of heap
         floats, integers = np.empty(size + self._leaf_width), np.empty(size, np.int64)
         queries = np.ascontiguousarray(queries, np.float64)
-        args = self.formula, self.tree, queries, self._trust, floats, integers, lines, values, rows
-        if kind not in _searches:
-            _searches[kind] = entry_point(_search_nearest, *args)
-        return _searches[kind](*args)
+        rest = self._trust, floats, integers, lines, values, rows
+        if kind not in _searches:  # for read-only queries, however the first happen to come
+            _searches[kind] = entry_point(_search_nearest, self.formula, self.tree, as_queries(queries), *rest)
+        return _searches[kind](self.formula, self.tree, queries, *rest)
 
     def _run(self, search: Any, queries: Any, n_threads: int) -> None:
         """Take the queries in the tree's order, so that each finds in the cache what the last one used."""

@@ -77,7 +77,7 @@ class Expression:
                 return self._add(_Step([self._sequence(branch, then) for branch in branches]))
             case "SUBPATTERN", (group, 0, 0, body) if group is None or item is self._whole:
                 return self._sequence(body, then)
-            case "MAX_REPEAT" | "MIN_REPEAT" as name, (fewest, most, body) if body.getwidth()[0]:
+            case "MAX_REPEAT" | "MIN_REPEAT" as name, (fewest, most, body) if most and body.getwidth()[0]:
                 return self._repeat(body, fewest, most, 1 if name == "MAX_REPEAT" else -1, then)
         raise UnsupportedError
 
