@@ -74,5 +74,6 @@ def finish(board: Array) -> bool:
 def publish(board: Array, n_tasks: int) -> None:
     """Open the next phase, or close the board if it has no tasks."""
     board[_PHASE_START] = board[_PUBLISHED]
-    atomic_store(board, _CLOSED, n_tasks == 0)
+    if not n_tasks:
+        atomic_store(board, _CLOSED, 1)
     atomic_store(board, _PUBLISHED, board[_PUBLISHED] + max(n_tasks, 1))
