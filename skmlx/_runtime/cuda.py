@@ -8,6 +8,7 @@ line of its own: the simulator tells them apart by line.
 
 import functools
 import importlib
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -27,6 +28,22 @@ SIMULATED = bool(config.ENABLE_CUDASIM)
 DeviceArray = Any
 _STATIC_SHARED_BYTES = 48 * 1024
 _STAGING_BYTES = 2**23
+
+
+def _mend_simulator() -> None:
+    """Two of its threads that declare a shared array at the same moment can each get their own."""
+    memory = importlib.import_module("numba.cuda.simulator.kernelapi").FakeCUDAShared
+    dynamic = memory.array
+
+    def array(self: Any, shape: Any, dtype: Any) -> Array:
+        line = sys._getframe(1).f_code, sys._getframe(1).f_lineno
+        return self._allocations.setdefault(line, np.empty(shape, dtype)) if shape else dynamic(self, shape, dtype)
+
+    memory.array = array
+
+
+if SIMULATED:
+    _mend_simulator()
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Rare branches of a large kernel, which are compiled when they are first reached.
 
-The caller holds a null pointer for each. On finding it so, it takes the GIL and asks Python for the code.
+The caller holds a null pointer for each. On finding it so, it takes the GIL and asks Python for the code. So a GPU
+kernel cannot call one.
 """
 
 import functools

@@ -32,6 +32,7 @@ from skmlx._engines.boosting.workspace import (
 )
 from skmlx._runtime.intrinsics import copy_items
 from skmlx._runtime.jit import Array, helper, inline
+from skmlx._runtime.on_demand import on_demand
 
 WAITING, FREE, PIECES = 0, 1, 2  # the rows of `queues`
 ALLOWED, LIVE = 0, 1  # the rows of a histogram's `masks`
@@ -212,6 +213,15 @@ def _gather_outcomes(work: Workspace, features: Array) -> None:
         _release(state, work.queues, work.queues[PIECES, i])
 
 
+@on_demand
+def _sample_features(work: Workspace, constraints: Constraints, features: Array, scratch: Array) -> None:
+    for j in range(2 * work.state[0].n_jobs):
+        index = work.jobs[j >> 1].derived if j & 1 else work.jobs[j >> 1].built
+        if index >= 0:
+            masks = work.masks[work.nodes[index].slot, ALLOWED], work.masks[-1, OF_TREE], work.masks[-1, OF_PATH]
+            choose_features(work.rules[0], constraints, features, work.nodes, work.splits, index, masks, scratch)
+
+
 @helper
 def plan(work: Workspace, data: BinnedRows, constraints: Constraints, scratch: Array) -> None:
     """Move `state` on to the next phase."""
@@ -232,9 +242,6 @@ def plan(work: Workspace, data: BinnedRows, constraints: Constraints, scratch: A
         if not state.n_jobs:
             _plan_partition(work, data.features)
             return
-        for j in range(2 * state.n_jobs if samples_features(rules) else 0):
-            index = work.jobs[j >> 1].derived if j & 1 else work.jobs[j >> 1].built
-            if index >= 0:
-                masks = work.masks[work.nodes[index].slot, ALLOWED], work.masks[-1, OF_TREE], work.masks[-1, OF_PATH]
-                choose_features(rules, constraints, data.features, work.nodes, work.splits, index, masks, scratch)
+        if samples_features(rules):
+            _sample_features(work, constraints, data.features, scratch)
         _plan_histograms(work, len(data.lanes) - 1, len(data.features) > len(data.columns))

@@ -4,7 +4,6 @@ from skmlx._engines.boosting.formulas import INDEX_MASK, feature_key, level_stre
 from skmlx._engines.boosting.ordering import move_smallest_first
 from skmlx._engines.boosting.records import UNLIMITED, Constraints, Record
 from skmlx._runtime.jit import Array, helper
-from skmlx._runtime.on_demand import on_demand
 
 
 @helper
@@ -45,7 +44,7 @@ def _mark_interacting(
         allowed[j] = (allowed[j] > 0) | (n_on_path < rules.free_features)
 
 
-@on_demand
+@helper
 def choose_features(
     rules: Record,
     constraints: Constraints,
