@@ -10,6 +10,7 @@ def exercise() -> None:
         for init in ("k-means++", [[0, 0], [2, 2]]):
             model = KMeans(2, init=init).fit(X)
             model.predict(X)
+            model.predict(X[:1])
             model.transform(X)
     many = np.random.default_rng(0).random((5000, 64))
     for dtype in (np.float64, np.float32):  # enough rows and centres for the codes

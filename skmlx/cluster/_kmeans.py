@@ -23,7 +23,7 @@ from skmlx._base.sklearn_private import StrOptions, fit_context
 from skmlx._engines.distances.underflow import refuse_underflow
 from skmlx._engines.kmeans.draws import distinct_rows
 from skmlx._engines.kmeans.lloyd import Lloyd, inertia
-from skmlx._engines.kmeans.plain import nearest_centres
+from skmlx._engines.kmeans.plain import nearest_centres, nearest_to_one
 from skmlx._engines.kmeans.points import Points
 from skmlx._engines.kmeans.remote_points import cpu_points
 from skmlx._engines.kmeans.seeding import plus_plus
@@ -246,8 +246,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
                 )
         return centres
 
-    def _centres_for(self, X: Any) -> Array:
-        centres = np.array(self.cluster_centers_, np.float64, order="C")
+    def _centres_for(self, X: Any, keeps_float32: bool = False) -> Array:
+        centres = np.ascontiguousarray(self.cluster_centers_)
+        if not (keeps_float32 and centres.dtype == np.float32):
+            centres = centres.astype(np.float64)
         if centres.ndim != 2 or not len(centres) or centres.shape[1] != X.shape[1] or not all_finite(centres):
             raise ValueError(f"cluster_centers_ must be finite and have {X.shape[1]} columns.")  # users do edit it
         return centres
@@ -259,8 +261,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             yield self._points(X[span] if X.shape[0] > step else X, None if weights is None else weights[span])
 
     def _labels(self, X: Any) -> Any:
+        is_plain = type(X) is np.ndarray and self.device == "cpu"
+        if is_plain and len(X) == 1 and X.size <= _FEW_ENTRIES:
+            centres = readonly(self._centres_for(X, keeps_float32=True))
+            return np.array([nearest_to_one(X[0].astype(np.float64), centres)], np.int32)
         centres = self._centres_for(X)
-        if type(X) is np.ndarray and self.device == "cpu" and len(X) * centres.size <= _FEW_GAPS:
+        if is_plain and len(X) * centres.size <= _FEW_GAPS:
             return nearest_centres(readonly(np.ascontiguousarray(X)), centres, 1)
         return _joined([points.nearest(centres) for points in self._batches(X)])
 

@@ -27,7 +27,7 @@ from skmlx._engines.kernels.decomposition import (
     solve_rotated,
 )
 from skmlx._engines.kernels.functions import Kernel, Shape, Stored, dense, is_better_sparse, kernel_and_points
-from skmlx._engines.kernels.gram import Expansion, gram_matrix
+from skmlx._engines.kernels.gram import Expansion, GroupedExpansion, gram_matrix
 from skmlx._engines.linear.design import Design
 from skmlx._engines.linear.rotation import Rotation, columns_to_rotate
 from skmlx._runtime.jit import Array
@@ -187,7 +187,7 @@ class BaseKernelSVM(SharingMixin, Estimator):
 
     def _slopes_from(self, vectors: Any) -> Array:
         dual = dense(self.dual_coef_)
-        return self._combine([vectors[group].T @ dual[:, group].T for group in self._groups()]).T
+        return self._combine(np.stack([vectors[group].T @ dual[:, group].T for group in self._groups()], axis=1)).T
 
     def _keep(
         self, X: Any, training: Training, support: Array, dual: Array, solutions: Sequence[Solution], sign: int = 1
@@ -224,9 +224,9 @@ class BaseKernelSVM(SharingMixin, Estimator):
         stops = np.cumsum(self.n_support_).tolist()
         return list(map(slice, [0, *stops], stops))
 
-    def _combine(self, parts: list[Array]) -> Array:
-        """A column for each machine, from each group's sums, which have one for each line of `dual_coef_`."""
-        return sum(parts[1:], parts[0])
+    def _combine(self, sums: Array) -> Array:
+        """A column for each machine, from sums (n_rows, n_groups, lines of `dual_coef_`)."""
+        return sums.sum(axis=1)
 
     @property
     def coef_(self) -> Any:
@@ -247,12 +247,14 @@ class BaseKernelSVM(SharingMixin, Estimator):
             slopes = dense(self.coef_).T
             return lambda X, _: X @ slopes
         if not self._sees_features():
-            return lambda X, _: self._combine([X[:, self.support_[group]] @ dual[group] for group in groups])
+            return lambda X, _: self._combine(
+                np.stack([X[:, self.support_[own]] @ dual[own] for own in groups], axis=1)
+            )
         function, points = kernel_and_points(self._shape(), vectors)
         if dual.shape[1] == 1:
             return Expansion(function, points, dual).at_rows
-        sums = [Expansion(function, points[group], dual[group]) for group in groups]
-        return lambda X, n_threads: self._combine([each.at_rows(X, n_threads) for each in sums])
+        sums = GroupedExpansion(function, points, dual, groups)
+        return lambda X, n_threads: self._combine(sums.at_rows(X, n_threads))
 
     def _prepare_machines(self) -> None:
         if getattr(self, "_cached_dual", None) is not self.dual_coef_:

@@ -194,8 +194,8 @@ class SVC(ClassifierMixin, BaseKernelSVM):
         """A machine's value favours its first class, except that a lone machine's favours its second."""
         return -1 if len(self.classes_) == 2 else 1
 
-    def _combine(self, parts: list[Array]) -> Array:
-        (first, second), sums = _pairs(len(parts)), np.stack(parts, axis=1)
+    def _combine(self, sums: Array) -> Array:
+        first, second = _pairs(sums.shape[1])
         return sums[:, first, second - 1] + sums[:, second, first]
 
     def _votes(self, values: Array) -> Array:

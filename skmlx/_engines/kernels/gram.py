@@ -84,3 +84,20 @@ class Expansion:
 
     def at_rows(self, X: Any, n_threads: int) -> Array:
         return self._joined(lambda start, stop: self._at(self._function.prepare(X[start:stop])), X.shape[0], n_threads)
+
+
+class GroupedExpansion(Expansion):
+    """A sum for each group of consecutive points, (n_rows, n_groups, n_weights). All share one pass over the rows."""
+
+    def __init__(self, function: Kernel, points: Any, weights: Array, groups: list[slice]) -> None:
+        super().__init__(function, points, weights)
+        self._groups = groups
+
+    def _at(self, points: Any) -> Array:
+        sums = np.zeros((points.shape[0], len(self._groups), self._weights.shape[1]))
+        for span, sources in self._runs:
+            tile = self._function.tile(points, sources)
+            for index, group in enumerate(self._groups):
+                if (start := max(span.start, group.start)) < (stop := min(span.stop, group.stop)):
+                    sums[:, index] += tile[:, start - span.start : stop - span.start] @ self._weights[start:stop]
+        return sums

@@ -103,6 +103,12 @@ def _settle(row: Array, centres: Array) -> int:
 
 
 @kernel
+def nearest_to_one(row: Array, centres: Array) -> int:
+    """For one finite row, which would not repay laying the centres out."""
+    return _settle(row, centres)
+
+
+@kernel
 def _label(
     X: Array, centres: Array, travelled: float, table: Array, scratch: Array, deadlines: Array, labels: Array,
     moves: Array, offset: int,

@@ -75,6 +75,10 @@ def project(X: Any, axes: Array, mean: Array | None, total_variance: float, n_th
     """`(X - mean) @ axes`, without a centred copy of dense X."""
     dtype = np.result_type(X.dtype, axes.dtype)
     if sparse.issparse(X):
+        if X.format == "csr" and 4 * X.nnz < len(axes) and (mean is None or not _is_far(mean, total_variance)):
+            # So few entries meet only a few rows of the axes, which are then not worth laying out.
+            met = sparse.csr_array((X.data.astype(np.float64), np.arange(X.nnz), X.indptr), (X.shape[0], X.nnz))
+            return (met @ axes[X.indices] - (0 if mean is None else mean @ axes)).astype(dtype, copy=False)
         return Centred(X, mean, total_variance, n_threads).times(axes).astype(dtype, copy=False)
     if mean is None and axes.size > 2**12:
         return matmul(X, axes, n_threads)
