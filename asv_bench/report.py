@@ -27,6 +27,7 @@ NAMES = {
     "xgboost": "XGBoost",
     "lightgbm": "LightGBM",
     "scipy": "SciPy",
+    "stock": "the stock search",
     "linkage": "fastcluster",
     "linkage_vector": "fastcluster",
 }
@@ -145,8 +146,10 @@ def family_table(run, found, classes):
         ]
 
     header = ["Case", *columns, "Quality: skmlx; peer", "MB: skmlx; peer"]
-    legend = "Each cell has our time and the fastest peer's over it; see the [method](performance.md#method)"
-    return f"\n{_measured(run)}. {legend}.\n\n{_table(header, map(row, dict.fromkeys(case for _, case in cells)))}\n\n"
+    rows = [row(case) for case in dict.fromkeys(case for _, case in cells)]
+    header, *rows = zip(*(column for column in zip(header, *rows, strict=True) if any(column[1:])), strict=True)
+    legend = "Each cell has our time and the fastest peer's over it; see the [method](performance.md#method)."
+    return f"\n{_measured(run)}.\n{legend}\n\n{_table(header, rows)}\n\n"
 
 
 def tables(run, found, rows, missing):

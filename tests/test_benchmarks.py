@@ -83,7 +83,7 @@ def test_a_family_page_gets_the_cases_that_the_headline_table_lacks(folder):
     report.write_families(run, report.values(run), folder)
     text = page.read_text(encoding="utf-8")
     assert "| Case | Fit | One row |" in text
-    assert "| `one` | 1 s, 3.0x SciPy | 4 µs, **0.50x faiss, a loss** | 0.5; 0.7 |  |\n| `two` | 2 s |  |  |  |" in text
+    assert "| `one` | 1 s, 3.0x SciPy | 4 µs, **0.50x faiss, a loss** | 0.5; 0.7 |\n| `two` | 2 s |  |  |" in text
     assert text.endswith(f"\nprose\n{blocks[1]}")
 
 

@@ -155,8 +155,8 @@ class BaseKernelSVM(SharingMixin, Estimator):
         repays = shelf.n_users >= _FITS_WORTH_A_MATRIX and not function.is_linear
         if repays and n_bytes <= self.cache_size * 2**20:
             n_threads = thread_count(self.n_jobs)
-            stored = shelf.keep("kernel", lambda: Stored(gram_matrix(function, points, n_threads)), self._shape())
-            return Training(stored, np.arange(X.shape[0]), None)
+            matrix = shelf.keep("kernel", lambda: gram_matrix(function, points, n_threads), self._shape())
+            return Training(Stored(matrix, function.most_opened_rows), np.arange(X.shape[0]), None)
         return Training(function, points, centre, self._rotation(points, weights) if function.is_linear else None)
 
     def _rotation(self, points: Any, weights: Array | None) -> Rotation | None:

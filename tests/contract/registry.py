@@ -219,7 +219,7 @@ CASES = [
     case(svm.SVC(), "", DISTANCES, POOLED, WITHIN_TOL, **QUADRATIC, rtol=2e-3),
     case(svm.SVC(gamma=0.3, tol=1e-8), "gamma", FIXED_SCALE, WITHIN_TOL, **QUADRATIC),
     case(svm.SVC(kernel="linear", probability=True), "linear", PENALISED, DUAL, FOLDS, **QUADRATIC, rtol=2e-3),
-    case(svm.SVR(), "", DISTANCES, POOLED, WITHIN_TOL, TUBE, **QUADRATIC),
+    case(svm.SVR(), "", DISTANCES, POOLED, WITHIN_TOL, TUBE, large=(2000, 70)),
     case(tree.DecisionTreeClassifier(), ""),
     case(tree.DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=9, **TABLES), "tables"),
     case(tree.DecisionTreeRegressor(), ""),

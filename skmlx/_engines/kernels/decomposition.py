@@ -1,8 +1,9 @@
 """The dual problem of `smo`, at any size.
 
-A round optimises a working set of a few hundred variables, and then updates every residual in one blocked, threaded
-pass. Shrinking is recursion: the variables that may still move form a smaller problem, and the residuals of the
-rest catch up once, when it returns. A problem whose matrix fits the cache stores it as soon as that pays.
+After the `opening`, a round optimises a working set of a few hundred variables, and then updates every residual in
+one blocked, threaded pass. Shrinking is recursion: the variables that may still move form a smaller problem, and the
+residuals of the rest catch up once, when it returns. A problem whose matrix fits the cache stores it as soon as that
+pays.
 """
 
 import math
@@ -13,6 +14,7 @@ import numpy as np
 from skmlx._engines.kernels.functions import Kernel, Shape, Stored, kernel_and_points
 from skmlx._engines.kernels.gram import Expansion, gram_matrix
 from skmlx._engines.kernels.newton import settle_free
+from skmlx._engines.kernels.opening import open_lazily
 from skmlx._engines.kernels.smo import LANES, Variables, descend, slopes
 from skmlx._engines.linear.design import Design
 from skmlx._engines.linear.proximal_point import solve_shortened
@@ -75,6 +77,14 @@ def _working_set(rises: Array, falls: Array, last: Array, size: int) -> Array:
     return chosen
 
 
+def _in_whole_lanes(variables: Variables, positions: Array) -> tuple[Array, Variables]:
+    """Some positions and their variables, padded with copies that cannot move."""
+    filled, n = np.resize(positions, padded(len(positions), LANES)), len(positions)
+    part = variables.take(filled)
+    part.lower[n:] = part.upper[n:] = part.coefficients[n:]
+    return filled, part
+
+
 def _repays_storing(rows: _Rows, n_evaluated: int) -> bool:
     """Values of long rows are dear, and they are stored early. Others, once they have cost as much as all would."""
     if isinstance(rows.function, Stored) or rows.function.is_linear:
@@ -91,6 +101,13 @@ class _Solver:
         self.max_steps = settings.max_steps if settings.max_steps >= 0 else max(10**7, 10**4 * n_rows)
         self.largest_stored = math.isqrt(int(settings.cache_bytes) // 8)
         self.noise = 0.0  # how far rounding may have moved a residual
+
+    def open(self, rows: _Rows, variables: Variables) -> None:
+        n_rows, (epsilon, tol, *_) = len(rows.which), self.settings
+        filled, part = _in_whole_lanes(variables, np.arange(n_rows))
+        self.n_steps = open_lazily(*rows.take(filled), part, epsilon, tol, self.max_steps)
+        variables.coefficients[:], variables.residuals[:] = part.coefficients[:n_rows], part.residuals[:n_rows]
+        self.noise = _ROUNDING * np.abs(variables.coefficients).sum()
 
     def minimise(self, rows: _Rows, variables: Variables, tol: float) -> bool:
         """Return whether the gap came below `tol`."""
@@ -125,9 +142,7 @@ class _Solver:
         return gram_matrix(rows.function, rows.points[rows.which], self.n_threads)
 
     def _round(self, rows: _Rows, variables: Variables, working: Array, tol: float) -> int:
-        filled = np.resize(working, padded(len(working), LANES))
-        part = variables.take(filled)
-        part.lower[len(working) :] = part.upper[len(working) :] = part.coefficients[len(working) :]
+        filled, part = _in_whole_lanes(variables, working)
         matrix, epsilon = self._matrix(rows.take(filled)), self.settings.epsilon
         patience = min(_STEPS_PER_ROUND, max(_STEPS_PER_ROW * len(working), _LEAST_PATIENCE))
         most, n_steps = min(patience, self.max_steps - self.n_steps), 0
@@ -184,7 +199,10 @@ def solve_dual(
     """The machine for `points[which]`. The targets and the bounds have an entry for each of those."""
     offset = _offset(y)
     variables, solver = Variables(np.zeros(len(y)), y - offset, *bounds), _Solver(settings, len(y), n_threads)
-    converged = solver.minimise(_Rows(function, points, which), variables, settings.tol)
+    rows = _Rows(function, points, which)
+    if len(y) <= function.most_opened_rows:
+        solver.open(rows, variables)
+    converged = solver.minimise(rows, variables, settings.tol)
     converged &= solver.noise <= max(settings.tol, _TOLERABLE_NOISE * np.abs(y - offset).max())
     return Solution(variables.coefficients, offset + _intercept(variables, settings.epsilon), solver.n_steps, converged)
 

@@ -33,7 +33,7 @@ class Shape(NamedTuple):
 
 
 @kernel
-def _exponentiate(values: Array, factor: float) -> None:
+def exponentiate(values: Array, factor: float) -> None:
     """Write exp(min(factor * value, 0)). Fused steps in base two take half the time of `exp`, for a few more ulp."""
     n_whole, rounder = len(values) & -_LANES, simd.splat(ROUNDER + 1023, _LANES)
     for first in range(0, n_whole, _LANES):
@@ -80,6 +80,7 @@ class Kernel:
     most_sources = 512
     is_linear = False
     is_dear = True  # whether a value costs much more than its product does in BLAS
+    most_opened_rows = 0  # for which `opening` makes a line of values; with more, threads and BLAS are cheaper
 
     def prepare(self, X: Any) -> Any:
         return dense(X)
@@ -107,6 +108,8 @@ class _ExpandedGaussian(Kernel):
 
     def __init__(self, gamma: float, centre: Array) -> None:
         self._scale, self._centre = np.sqrt(2 * gamma), centre
+        if len(centre) <= _DENSE_FEATURES:  # wider rows may be sparse, and must take the same steps
+            self.most_opened_rows = 2**17 // (len(centre) + 8)
 
     def prepare(self, X: Any) -> Array:
         points = np.empty((X.shape[0], X.shape[1] + 2))
@@ -126,7 +129,7 @@ class _ExpandedGaussian(Kernel):
 
     def tile(self, points: Array, sources: Array) -> Array:
         tile = points @ sources.T
-        _exponentiate(tile.reshape(-1), 1.0)
+        exponentiate(tile.reshape(-1), 1.0)
         return tile
 
 
@@ -136,7 +139,7 @@ class _DirectGaussian(Kernel):
 
     def tile(self, points: Array, sources: Array) -> Array:
         tile = fill_block(Euclidean(), points, sources, np.empty((len(points), len(sources))))
-        _exponentiate(tile.reshape(-1), -self._gamma)
+        exponentiate(tile.reshape(-1), -self._gamma)
         return tile
 
 
@@ -184,7 +187,7 @@ class _Sparse(Kernel):
         if self._shape.name != "rbf":
             return _from_products(self._shape, tile)
         _products_to_squares(points, rows, squares, self._shape.gamma, tile)
-        _exponentiate(tile.reshape(-1), -self._shape.gamma)
+        exponentiate(tile.reshape(-1), -self._shape.gamma)
         return tile
 
 
@@ -212,8 +215,8 @@ def _gather(matrix: Array, rows: Array, columns: Array, tile: Array) -> None:
 class Stored(Kernel):
     """A symmetric matrix of values, whose points are its row numbers."""
 
-    def __init__(self, matrix: Array) -> None:
-        self.matrix = readonly(np.ascontiguousarray(matrix))
+    def __init__(self, matrix: Array, most_opened_rows: int = 0) -> None:
+        self.matrix, self.most_opened_rows = readonly(np.ascontiguousarray(matrix)), most_opened_rows
 
     def tile(self, points: Array, sources: Array) -> Array:
         _gather(self.matrix, points, sources, tile := np.empty((len(points), len(sources))))

@@ -64,54 +64,63 @@ def _winner(best: Any, starts: Any) -> tuple[float, int]:
 
 
 @kernel
-def _descend(
-    matrix: Array, diagonal: Array, variables: Variables, epsilon: float, tol: float, max_steps: int, scratch: Array
-) -> int:
+def take_steps(
+    lines: Array, slots: Array, diagonal: Array, variables: Variables, epsilon: float, tol: float, max_steps: int,
+    scratch: Array,
+) -> tuple[int, int]:  # fmt: skip
+    """Row i of the matrix is `lines[slots[i]]`. Returns the steps taken, and the row whose slot was negative, or -1."""
     values, residuals, lower, upper = variables
     size, zeros, rise_offsets, fall_offsets = len(values), simd.splat(0.0, LANES), scratch[0], scratch[1]
     for k in range(size):
         rise_offsets[k], fall_offsets[k] = _offsets(variables, epsilon, k)
-    i, j, step = 0, 0, 0.0
+    line_i, line_j, step = 0, 0, 0.0
     for n_steps in range(max_steps + 1):
         # Apply the last step and find the steepest rise, in one pass.
         best, starts, least = simd.splat(-np.inf, LANES), zeros, simd.splat(np.inf, LANES)
         for first in range(0, size, LANES):
-            change = simd.load(matrix, j * size + first, LANES) - simd.load(matrix, i * size + first, LANES)
+            change = simd.load(lines, line_j * size + first, LANES) - simd.load(lines, line_i * size + first, LANES)
             residual = simd.multiply_add(change, simd.splat(step, LANES), simd.load(residuals, first, LANES))
             simd.store(residuals, first, residual)
             best, starts = _keep_best(residual + simd.load(rise_offsets, first, LANES), first, best, starts)
             least = simd.minimum(residual + simd.load(fall_offsets, first, LANES), least)
         rise, i = _winner(best, starts)
         if not rise - simd.min_lanes(least) >= tol or n_steps == max_steps:
-            return n_steps
+            return n_steps, -1
+        line_i = slots[i]
+        if line_i < 0:
+            return n_steps, i
 
         best, starts = zeros, zeros
         for first in range(0, size, LANES):
             falls = simd.load(residuals, first, LANES) + simd.load(fall_offsets, first, LANES)
             slope, cross = (
                 simd.maximum(simd.splat(rise, LANES) - falls, zeros),
-                simd.load(matrix, i * size + first, LANES),
+                simd.load(lines, line_i * size + first, LANES),
             )
             curvature = simd.splat(diagonal[i], LANES) + simd.load(diagonal, first, LANES) - (cross + cross)
             gains = slope * slope / simd.maximum(curvature, simd.splat(_LEAST_CURVATURE, LANES))
             best, starts = _keep_best(gains, first, best, starts)
         gain, j = _winner(best, starts)
         if not gain > 0:
-            return n_steps
+            return n_steps, -1
+        line_j = slots[j]
+        if line_j < 0:
+            return n_steps, j
 
         # A coefficient stops at zero, where its slope changes.
         ceiling, floor = 0.0 if values[i] < 0 else upper[i], 0.0 if values[j] > 0 else lower[j]
         step = (rise - residuals[j] - fall_offsets[j]) / max(
-            diagonal[i] + diagonal[j] - 2 * matrix[i, j], _LEAST_CURVATURE
+            diagonal[i] + diagonal[j] - 2 * lines[line_i, j], _LEAST_CURVATURE
         )
         step = min(step, ceiling - values[i], values[j] - floor)
         values[i] = ceiling if step == ceiling - values[i] else values[i] + step
         values[j] = floor if step == values[j] - floor else values[j] - step
         rise_offsets[i], fall_offsets[i] = _offsets(variables, epsilon, i)
         rise_offsets[j], fall_offsets[j] = _offsets(variables, epsilon, j)
-    return max_steps
+    return max_steps, -1
 
 
 def descend(matrix: Array, variables: Variables, epsilon: float, tol: float, max_steps: int) -> int:
     """Improve the variables, a multiple of `LANES`, until no rise exceeds a fall by `tol`. Return the steps taken."""
-    return _descend(matrix, matrix.diagonal().copy(), variables, epsilon, tol, max_steps, np.empty((2, len(matrix))))
+    slots, scratch = np.arange(len(matrix)), np.empty((2, len(matrix)))
+    return take_steps(matrix, slots, matrix.diagonal().copy(), variables, epsilon, tol, max_steps, scratch)[0]
