@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 from sklearn.base import clone
-from sklearn.utils import get_tags, indexable, resample
+from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_consistent_length, check_scalar
 
 from skmlx._base.inputs import check_matrix, draw_seed
+from skmlx._base.seeds import borrowed_generator
 from skmlx._base.sparse_input import refuse_malformed
 from skmlx._runtime.jit import Array
 from skmlx.metrics._correlation import finite_numbers
@@ -80,7 +81,9 @@ def _fit_and_predict(estimator: Any, X: Any, y: Any, X_test: Any, sample_seed: i
     model = clone(estimator)
     unseeded = [name for name, value in model.get_params().items() if name.endswith("random_state") and value is None]
     model.set_params(**{name: (model_seed + offset) % 2**31 for offset, name in enumerate(unseeded)})
-    X, y, drawn = resample(X, y, np.arange(np.shape(y)[0]), random_state=sample_seed)
+    with borrowed_generator(sample_seed) as random:
+        drawn = random.randint(np.shape(y)[0], size=np.shape(y)[0])
+    X, y = _safe_indexing(X, drawn), _safe_indexing(y, drawn)
     if get_tags(model).input_tags.pairwise:  # the columns of a precomputed kernel are training rows too
         X, X_test = (check_matrix(pairs, accept_sparse=("csr",))[:, drawn] for pairs in (X, X_test))
     return np.asarray(model.fit(X, y).predict(X_test))

@@ -31,6 +31,9 @@ def _tile_rows(function: Kernel, n_sources: int) -> int:
 def gram_matrix(function: Kernel, points: Any, n_threads: int, lower_only: bool = False) -> Array:
     """With `lower_only`, entries well above the diagonal stay zero, and take no memory until they are written."""
     n_points, runs = points.shape[0], _runs(function, points)
+    if function.is_linear and len(runs) == 1 and isinstance(points, np.ndarray):
+        with single_threaded_blas():
+            return points @ points.T  # of which BLAS works out only half
     matrix = (np.zeros if lower_only else np.empty)((n_points, n_points))
 
     def fill(start: int, stop: int) -> None:
