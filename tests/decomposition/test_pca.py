@@ -80,6 +80,16 @@ def test_the_full_solver_keeps_small_singular_values(width, smallest, rng):
     assert_allclose(PCA(svd_solver="full").fit(X).singular_values_, expected, rtol=1e-12, atol=1e-15)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", [PCA, TruncatedSVD])
+def test_a_few_sparse_rows_project_as_dense_ones_do(kind, dtype, rng):
+    X = sparse.random_array((200, 500), density=0.004, format="csr", dtype=dtype, rng=rng)
+    model = kind(3, random_state=0).fit(X)
+    for rows in (X[:1], X[:20], 0 * X[:1], sparse.csr_array((1, 500), dtype=dtype)):
+        assert model.transform(rows).dtype == dtype
+        assert_allclose(model.transform(rows), model.transform(rows.toarray()), atol=10 * np.finfo(dtype).eps)
+
+
 def test_small_columns_survive_beside_a_timestamp(rng):
     small = rng.normal(size=(600, 40)) @ rng.normal(size=(40, 40)) / 100
     seconds = rng.uniform(0, 1e9, 600)
