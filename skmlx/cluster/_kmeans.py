@@ -262,7 +262,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def _labels(self, X: Any) -> Any:
         is_plain = type(X) is np.ndarray and self.device == "cpu"
-        if is_plain and len(X) == 1 and X.size <= _FEW_ENTRIES:
+        if is_plain and len(X) == 1 and X.size <= _FEW_ENTRIES:  # which has been scanned for NaN
             centres = readonly(self._centres_for(X, keeps_float32=True))
             return np.array([nearest_to_one(X[0].astype(np.float64), centres)], np.int32)
         centres = self._centres_for(X)

@@ -56,9 +56,7 @@ def open_lazily(
         table, stored = function.matrix, points[which]
     else:
         table, stored = readonly(np.ascontiguousarray(points[which].T)), which[:0]
-    lines, slots = (
-        np.empty((min(len(which), _FEWEST_LINES + _ENTRIES // len(which)), len(which))),
-        np.full(len(which), -1),
-    )
-    lines[0], most = 0, min(max_steps, _MOST_STEPS)
-    return _open(table, stored, lines, slots, variables, epsilon, tol, most, np.ones((3, len(which))))
+    size, most = len(which), min(max_steps, _MOST_STEPS)
+    lines = np.empty((min(size, _FEWEST_LINES + _ENTRIES // size), size))
+    lines[0] = 0  # the first pass reads it, for a step of zero
+    return _open(table, stored, lines, np.full(size, -1), variables, epsilon, tol, most, np.ones((3, size)))

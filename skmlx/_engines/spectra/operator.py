@@ -11,8 +11,8 @@ from skmlx._engines.linear.origin import typical_row
 from skmlx._engines.linear.products import add_outer_products, add_weighted_rows, times_matrix
 from skmlx._engines.linear.scatter import shifted_sparse
 from skmlx._engines.thin.affine import Affine
-from skmlx._math.rows import Rows, as_rows
-from skmlx._runtime.jit import Array
+from skmlx._math.rows import Csr, as_rows
+from skmlx._runtime.jit import Array, readonly
 from skmlx._runtime.threads import run_chunks
 
 _WORK_PER_TASK = 2**22  # multiplications
@@ -38,8 +38,11 @@ def matmul(A: Array, B: Array, n_threads: int, *, in_place: bool = False) -> Arr
     return np.sum(run_chunks(lambda start, stop: A[:, start:stop] @ B[start:stop], length, chunk, n_threads), axis=0)
 
 
-def _sparse_product(X: Rows, B: Array, offset: Array, n_threads: int) -> Array:
+def _sparse_product(X: Csr, B: Array, offset: Array, n_threads: int) -> Array:
     """`X @ B + offset` in float64."""
+    if 4 * (n_entries := len(X.data)) < len(B):  # they meet so few rows of B that the rest are not worth copying
+        own_columns = readonly(np.arange(n_entries, dtype=np.uint32))
+        X, B = Csr(X.data, own_columns, X.indptr, (X.shape[0], n_entries)), B[X.indices]
     (n_rows, n_columns), coef = X.shape, np.empty((len(B) + 1, B.shape[1]))
     coef[:n_columns], coef[n_columns], out = B, offset, np.empty((n_rows, B.shape[1]))
 
@@ -48,7 +51,7 @@ def _sparse_product(X: Rows, B: Array, offset: Array, n_threads: int) -> Array:
     return out
 
 
-def _sparse_transpose_product(X: Rows, B: Array, offset: Array, n_threads: int) -> Array:
+def _sparse_transpose_product(X: Csr, B: Array, offset: Array, n_threads: int) -> Array:
     """`X.T @ B + offset` in float64, from partial sums that together are not much larger than X."""
     (n_rows, n_columns), B = X.shape, np.ascontiguousarray(B)
 
@@ -75,10 +78,6 @@ def project(X: Any, axes: Array, mean: Array | None, total_variance: float, n_th
     """`(X - mean) @ axes`, without a centred copy of dense X."""
     dtype = np.result_type(X.dtype, axes.dtype)
     if sparse.issparse(X):
-        if X.format == "csr" and 4 * X.nnz < len(axes) and (mean is None or not _is_far(mean, total_variance)):
-            # So few entries meet only a few rows of the axes, which are then not worth laying out.
-            met = sparse.csr_array((X.data.astype(np.float64), np.arange(X.nnz), X.indptr), (X.shape[0], X.nnz))
-            return (met @ axes[X.indices] - (0 if mean is None else mean @ axes)).astype(dtype, copy=False)
         return Centred(X, mean, total_variance, n_threads).times(axes).astype(dtype, copy=False)
     if mean is None and axes.size > 2**12:
         return matmul(X, axes, n_threads)
